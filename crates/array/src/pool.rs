@@ -1,0 +1,101 @@
+//! Aligned allocations. Large ones are recycled, because fresh pages cost more to fault in than to fill.
+//!
+//! The free lists are only ever tried, never waited for: a lock that was held across a `fork` then costs the child
+//! its recycling, not a deadlock.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A cache line, the widest vector, and what JAX needs to take an array without a copy.
+const ALIGN: usize = 64;
+/// The system allocator recycles smaller blocks well enough.
+const SMALLEST_POOLED: usize = 16 << 10;
+const MOST_IDLE_BYTES: usize = 512 << 20;
+/// Four classes for each power of two, so a block wastes a quarter at most.
+const CLASSES: usize = 4 * usize::BITS as usize;
+
+static FREE: [Mutex<Vec<Idle>>; CLASSES] = [const { Mutex::new(Vec::new()) }; CLASSES];
+static IDLE_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// An allocation that goes back to the system when dropped.
+struct Idle {
+    start: NonNull<u8>,
+    capacity: usize,
+}
+
+// SAFETY: an `Idle` is the only owner of its memory.
+unsafe impl Send for Idle {}
+
+impl Drop for Idle {
+    fn drop(&mut self) {
+        // SAFETY: `Block::new` made this allocation with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), layout(self.capacity)) }
+    }
+}
+
+/// Uninitialised memory that goes back to the pool when dropped.
+pub(crate) struct Block {
+    pub start: NonNull<u8>,
+    pub capacity: usize,
+}
+
+// SAFETY: a `Block` is the only owner of its memory, and gives no access to it by itself.
+unsafe impl Send for Block {}
+// SAFETY: as above.
+unsafe impl Sync for Block {}
+
+impl Block {
+    pub const EMPTY: Block =
+        Block { start: NonNull::new(std::ptr::without_provenance_mut(ALIGN)).unwrap(), capacity: 0 };
+
+    pub fn new(at_least: usize) -> Block {
+        if at_least == 0 {
+            return Block::EMPTY;
+        }
+        let mut capacity = at_least;
+        if at_least >= SMALLEST_POOLED {
+            capacity = at_least.next_multiple_of(1 << (at_least.ilog2() - 2));
+            if let Some(idle) = FREE[class(capacity)].try_lock().ok().and_then(|mut free| free.pop()) {
+                IDLE_BYTES.fetch_sub(capacity, Relaxed);
+                return Block { start: std::mem::ManuallyDrop::new(idle).start, capacity };
+            }
+        }
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(layout(capacity)) });
+        Block { start: start.unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity))), capacity }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if self.capacity == 0 {
+            return;
+        }
+        let idle = Idle { start: self.start, capacity: self.capacity };
+        if self.capacity >= SMALLEST_POOLED
+            && IDLE_BYTES.load(Relaxed) + self.capacity <= MOST_IDLE_BYTES
+            && let Ok(mut free) = FREE[class(self.capacity)].try_lock()
+        {
+            IDLE_BYTES.fetch_add(self.capacity, Relaxed);
+            free.push(idle);
+        }
+    }
+}
+
+/// Returns the blocks that wait for reuse to the system.
+pub fn release_idle_memory() {
+    for mut free in FREE.iter().filter_map(|free| free.try_lock().ok()) {
+        IDLE_BYTES.fetch_sub(free.drain(..).map(|idle| idle.capacity).sum(), Relaxed);
+    }
+}
+
+fn class(capacity: usize) -> usize {
+    let power = capacity.ilog2() as usize;
+    4 * power + ((capacity >> (power - 2)) & 3)
+}
+
+fn layout(capacity: usize) -> Layout {
+    Layout::from_size_align(capacity, ALIGN).expect("a buffer is smaller than the address space")
+}
