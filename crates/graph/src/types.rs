@@ -1,0 +1,90 @@
+//! What is known about a value before the graph runs.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use penstock_array::DType;
+
+use crate::print::{Name, separated};
+
+/// One axis of an array.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dim {
+    Fixed(usize),
+    /// Unknown, but equal wherever the name appears.
+    Named(Arc<str>),
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Type {
+    #[default]
+    Any,
+    /// A dialect's own type, with its arguments: `rows`, `tuple<int, float>`.
+    Named(Cow<'static, str>, Vec<Type>),
+    /// `float32[2, n, ?]`, or `float32[*]` when the rank is unknown.
+    Array(DType, Option<Arc<[Dim]>>),
+}
+
+impl Type {
+    pub const fn named(name: &'static str) -> Type {
+        Type::Named(Cow::Borrowed(name), Vec::new())
+    }
+
+    pub fn array(dtype: DType, shape: &[usize]) -> Type {
+        Type::Array(dtype, Some(shape.iter().copied().map(Dim::Fixed).collect()))
+    }
+
+    pub fn dtype(&self) -> Option<DType> {
+        match self {
+            Type::Array(dtype, _) => Some(*dtype),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self) -> Option<&[Dim]> {
+        match self {
+            Type::Array(_, shape) => shape.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether one value could have both types.
+    pub fn agrees_with(&self, other: &Type) -> bool {
+        match (self, other) {
+            (Type::Any, _) | (_, Type::Any) => true,
+            (Type::Named(a, xs), Type::Named(b, ys)) => {
+                a == b && xs.len() == ys.len() && xs.iter().zip(ys).all(|(x, y)| x.agrees_with(y))
+            }
+            (Type::Array(a, Some(xs)), Type::Array(b, Some(ys))) => {
+                let differ = |pair| matches!(pair, (&Dim::Fixed(x), &Dim::Fixed(y)) if x != y);
+                a == b && xs.len() == ys.len() && !xs.iter().zip(ys.iter()).any(differ)
+            }
+            (Type::Array(a, _), Type::Array(b, _)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Dim::Fixed(size) => write!(f, "{size}"),
+            Dim::Named(name) => write!(f, "{}", Name(name)),
+            Dim::Unknown => f.write_str("?"),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Type::Any => f.write_str("any"),
+            Type::Named(name, arguments) if arguments.is_empty() => write!(f, "{}", Name(name)),
+            Type::Named(name, arguments) => write!(f, "{}<{}>", Name(name), separated(arguments)),
+            Type::Array(dtype, None) => write!(f, "{dtype}[*]"),
+            Type::Array(dtype, Some(shape)) => write!(f, "{dtype}[{}]", separated(shape.iter())),
+        }
+    }
+}
