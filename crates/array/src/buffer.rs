@@ -68,6 +68,16 @@ impl BufferMut {
         self.extend_from_slice(&[value]);
     }
 
+    #[inline]
+    pub fn extend_with<T: Pod>(&mut self, values: impl ExactSizeIterator<Item = T>) {
+        let mut written = 0;
+        for (slot, value) in self.spare(values.len() * size_of::<T>()).chunks_exact_mut(size_of::<T>()).zip(values) {
+            slot.write_copy_of_slice(bytemuck::bytes_of(&value));
+            written += size_of::<T>();
+        }
+        self.len += written;
+    }
+
     /// Appends `count` copies of `item`.
     pub fn extend_repeated(&mut self, item: &[u8], count: usize) {
         let bytes = item.len() * count;

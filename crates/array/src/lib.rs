@@ -2,11 +2,19 @@
 
 mod array;
 mod buffer;
+mod column;
 mod dtype;
+mod number;
 mod pool;
+mod stack;
+mod value;
 
 pub use array::{Array, Shape, format_shape};
 pub use buffer::{Buffer, BufferMut};
+pub use column::{Column, Dense};
 pub use dtype::{DType, Element, Kind};
 pub use half::f16;
+pub use number::Number;
 pub use pool::release_idle_memory;
+pub use stack::{Padding, StackError, stack};
+pub use value::{ItemType, Items, Value};
