@@ -55,6 +55,10 @@ impl Dense {
         Dense::new(self.dtype, &shape, self.rows / size, self.data.clone())
     }
 
+    pub fn copied(&self) -> Dense {
+        Dense { data: Buffer::copy_of(&self.data), ..self.clone() }
+    }
+
     fn with_rows(&self, rows: usize, data: Buffer) -> Column {
         Column::Dense(Dense::new(self.dtype, &self.shape, rows, data))
     }

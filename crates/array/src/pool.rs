@@ -84,10 +84,14 @@ impl Drop for Block {
     }
 }
 
-/// Returns the blocks that wait for reuse to the system.
-pub fn release_idle_memory() {
-    for mut free in FREE.iter().filter_map(|free| free.try_lock().ok()) {
-        IDLE_BYTES.fetch_sub(free.drain(..).map(|idle| idle.capacity).sum(), Relaxed);
+/// Returns the blocks that wait for reuse to the system, largest first, until at most `kept` bytes are left.
+pub fn release_idle_memory(kept: usize) {
+    for mut free in FREE.iter().rev().filter_map(|free| free.try_lock().ok()) {
+        while IDLE_BYTES.load(Relaxed) > kept
+            && let Some(idle) = free.pop()
+        {
+            IDLE_BYTES.fetch_sub(idle.capacity, Relaxed);
+        }
     }
 }
 

@@ -1,0 +1,92 @@
+//! Everything that a pass depends on, besides its plan and its data.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::{Flow, Indexed, Lazy, Session, Stream};
+use crate::random::Key;
+use crate::state::Saved;
+use crate::{Dataset, Error, Result};
+
+#[derive(Clone)]
+pub struct Context {
+    pub session: Arc<Session>,
+    pub seed: u64,
+    /// Decides permutations. No stage goes into it, so that sources of equal length are permuted alike.
+    pub order: Key,
+    /// Seeds a buffer shuffle that inherits no generator.
+    pub shuffle_seed: u64,
+    /// The epoch as a user's function sees it, which counts repeats too.
+    pub round: u64,
+    saved: Arc<Saved>,
+}
+
+impl Context {
+    pub fn new(session: &Arc<Session>, seed: u64, epoch: u64, saved: Saved) -> Context {
+        let order = Key::new(seed).with(epoch);
+        let shuffle_seed = if epoch == 0 { seed } else { order.0 };
+        Context { session: session.clone(), seed, order, shuffle_seed, round: epoch, saved: Arc::new(saved) }
+    }
+
+    /// For pass number `pass` of a repeat of `count`.
+    pub fn repeated(&self, pass: u64, count: Option<u64>) -> Context {
+        let order = if pass == 0 { self.order } else { self.order.with(pass) };
+        Context { order, round: self.round.saturating_mul(count.unwrap_or(1)).saturating_add(pass), ..self.clone() }
+    }
+
+    /// As at epoch 0 with `seed`, whatever the epoch is.
+    pub fn frozen(&self, seed: u64) -> Context {
+        Context { saved: self.saved.clone(), ..Context::new(&self.session, seed, 0, Saved::new()) }
+    }
+
+    pub fn with_saved(self, saved: Saved) -> Context {
+        Context { saved: Arc::new(saved), ..self }
+    }
+
+    /// The position at which `node` was saved.
+    pub fn position(&self, node: &Dataset) -> u64 {
+        self.saved.get(&node.id()).map_or(0, |entry| entry.at)
+    }
+
+    /// What the stream of `node` returned from `locate`.
+    pub fn details<T: DeserializeOwned>(&self, node: &Dataset) -> Result<Option<T>> {
+        let details = self.saved.get(&node.id()).and_then(|entry| entry.details.as_ref());
+        details
+            .map(|details| {
+                T::deserialize(details).map_err(|error| Error::Value(format!("the state is damaged: {error}")))
+            })
+            .transpose()
+    }
+
+    /// Opens `dataset`, leaving the work of its last row-for-row stages for the caller to add to.
+    pub fn open_lazy(&self, dataset: &Dataset) -> Result<Lazy> {
+        match dataset.stage() {
+            stage if stage.is_identity() => self.open_lazy(dataset.input()),
+            stage => stage.open(self, dataset),
+        }
+    }
+
+    pub fn open(&self, dataset: &Dataset) -> Result<Flow> {
+        Ok(self.open_lazy(dataset)?.force())
+    }
+
+    pub fn index(&self, dataset: &Dataset) -> Result<Arc<dyn Indexed>> {
+        match dataset.stage() {
+            stage if stage.is_identity() => self.index(dataset.input()),
+            stage => stage.index(self, dataset),
+        }
+    }
+
+    /// The stream of `node`, which stands at its saved position.
+    pub fn flow(&self, node: &Dataset, stream: impl Stream + 'static) -> Result<Lazy> {
+        self.flow_from(node, self.position(node), stream)
+    }
+
+    /// The stream of `node`, which stands at `start` and has yet to skip to its saved position.
+    pub fn flow_from(&self, node: &Dataset, start: u64, stream: impl Stream + 'static) -> Result<Lazy> {
+        let mut flow = Flow::new(stream, self.session.clone(), Some(node.id()), start);
+        flow.skip_to(self.position(node));
+        Ok(Lazy::new(flow, node))
+    }
+}

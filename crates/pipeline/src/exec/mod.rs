@@ -1,0 +1,66 @@
+//! The executor.
+//!
+//! The consumer's thread decides the order: it pulls on a tree of [`Stream`]s, which move references and never block.
+//! Reading, parsing and stacking are tasks on one pool. A stream that needs a task's result answers
+//! [`Stop::Pending`], and the consumer waits once, at the root, where it can also be interrupted.
+
+mod context;
+mod feed;
+mod flow;
+mod marks;
+mod notes;
+mod pool;
+mod refill;
+mod session;
+mod window;
+mod work;
+
+use std::sync::Arc;
+
+pub use context::Context;
+pub use feed::Feed;
+pub use flow::{Flow, Purpose, Stop, Stream, Visit, WHOLE};
+pub use marks::Marks;
+pub use notes::Notes;
+pub use pool::Process;
+pub use refill::Refill;
+pub use session::{Demand, Session, Task, lock};
+pub use work::{Cost, Lazy, Positions, RowOp};
+
+use crate::Result;
+use crate::data::Rows;
+
+/// A dataset whose rows can be made in any order.
+pub trait Indexed: Send + Sync {
+    fn rows(&self) -> u64;
+
+    /// Indexes past the end go on into further passes, which is how a repeat is indexed.
+    fn get(&self, indexes: &[u64]) -> Result<Rows>;
+}
+
+/// Another dataset's rows, picked by a function of the index.
+pub struct Picked<F> {
+    pub input: Arc<dyn Indexed>,
+    pub rows: u64,
+    pub pick: F,
+}
+
+impl<F: Fn(u64) -> u64 + Send + Sync> Indexed for Picked<F> {
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    fn get(&self, indexes: &[u64]) -> Result<Rows> {
+        let pick = |index: &u64| index / self.rows * self.input.rows() + (self.pick)(index % self.rows);
+        self.input.get(&indexes.iter().map(pick).collect::<Vec<_>>())
+    }
+}
+
+/// Where each part ends, when parts of these sizes stand one after another.
+pub fn running_totals(sizes: impl Iterator<Item = u64>) -> Vec<u64> {
+    let add = |total: &mut u64, size| {
+        *total += size;
+        Some(*total)
+    };
+    sizes.scan(0, add).collect()
+}

@@ -1,0 +1,179 @@
+//! What the streams of one iterator share: the pool, and the way the consumer waits for it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rayon::ThreadPool;
+
+use super::Stop;
+use crate::config::Config;
+use crate::data::Fault;
+use crate::host::{host, unlocked};
+use crate::{Error, Result};
+
+/// How long the consumer waits or works before it looks for Ctrl-C.
+const SLICE: Duration = Duration::from_millis(20);
+const TICKS_PER_CLOCK_READ: u32 = 64;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Session {
+    pub config: Config,
+    pool: Arc<ThreadPool>,
+    /// How many tasks have finished.
+    finished: Mutex<u64>,
+    wake: Condvar,
+    ticks: AtomicU32,
+    slice_start: Mutex<Option<Instant>>,
+    slice_over: AtomicBool,
+    /// How often the consumer has asked the root for rows.
+    steps: AtomicU64,
+    /// Whether more than a first row has been taken, so that a source which cannot restart may let go of it.
+    pub committed: AtomicBool,
+    pub skipped: AtomicU64,
+}
+
+impl Session {
+    pub fn new(config: Config) -> Result<Arc<Session>> {
+        let (finished, wake, ticks, slice_start, slice_over, steps, committed, skipped) = Default::default();
+        let pool = super::pool::pool(config.threads)?;
+        Ok(Arc::new(Session {
+            config,
+            pool,
+            finished,
+            wake,
+            ticks,
+            slice_start,
+            slice_over,
+            steps,
+            committed,
+            skipped,
+        }))
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.current_num_threads()
+    }
+
+    /// Runs `work` on the pool, and then wakes the consumer.
+    pub fn run(self: &Arc<Self>, work: impl FnOnce() + Send + 'static) {
+        let session = self.clone();
+        self.pool.spawn_fifo(move || {
+            work();
+            *lock(&session.finished) += 1;
+            session.wake.notify_all();
+        });
+    }
+
+    pub fn spawn<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+        let task = Task(Arc::default());
+        let slot = Arc::downgrade(&task.0);
+        self.run(move || {
+            if slot.strong_count() > 0 {
+                let result = contained(work);
+                slot.upgrade().inspect(|slot| *lock(slot) = Some(result));
+            }
+        });
+        task
+    }
+
+    /// Polls once. If that is pending, waits a short while for the pool before it says so.
+    pub fn poll_or_wait<T>(&self, poll: impl FnOnce() -> Result<T, Stop>) -> Result<T, Stop> {
+        let seen = *lock(&self.finished);
+        let outcome = poll();
+        if let Err(Stop::Pending) = outcome {
+            let timeout = if self.slice_over.swap(false, Relaxed) { Duration::ZERO } else { SLICE };
+            *lock(&self.slice_start) = None;
+            unlocked(|| {
+                drop(self.wake.wait_timeout_while(lock(&self.finished), timeout, |finished| *finished == seen))
+            });
+        }
+        outcome
+    }
+
+    /// Polls until something other than [`Stop::Pending`] comes.
+    pub fn block_on<T>(&self, mut poll: impl FnMut() -> Result<T, Stop>) -> Result<T, Stop> {
+        loop {
+            match self.poll_or_wait(&mut poll) {
+                Err(Stop::Pending) => host().check_interrupt()?,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Called for each pull, so that a long search for a row now and then returns to the consumer.
+    #[inline]
+    pub(super) fn tick(&self) -> Result<(), Stop> {
+        let ticks = self.ticks.load(Relaxed).wrapping_add(1);
+        self.ticks.store(ticks, Relaxed);
+        if ticks.is_multiple_of(TICKS_PER_CLOCK_READ)
+            && lock(&self.slice_start).get_or_insert_with(Instant::now).elapsed() > SLICE
+        {
+            self.slice_over.store(true, Relaxed);
+            return Err(Stop::Pending);
+        }
+        Ok(())
+    }
+
+    pub fn end_step(&self) {
+        self.steps.store(self.steps.load(Relaxed) + 1, Relaxed);
+        *lock(&self.slice_start) = None;
+    }
+
+    /// Logs and counts a skipped row, where its hole is closed.
+    pub fn close_hole(&self, hole: &Fault) {
+        const MOST_LOGGED: u64 = 100;
+        match self.skipped.fetch_add(1, Relaxed) + 1 {
+            ..MOST_LOGGED => host().warn(&format!("skipped a row: {}", hole.error)),
+            count if count == MOST_LOGGED || count.is_multiple_of(1000) => {
+                host().warn(&format!("skipped {count} rows, and now logging every 1000th: {}", hole.error));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Turns a panic on the pool into an error, which would otherwise end the process.
+pub(super) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal(message.unwrap_or("a task panicked").into()))
+    })
+}
+
+/// Work on the pool. Dropping it cancels the work, unless that has begun.
+pub struct Task<T>(Arc<Mutex<Option<Result<T>>>>);
+
+impl<T> Task<T> {
+    /// Gives the result once.
+    pub fn poll(&self) -> Result<Result<T>, Stop> {
+        lock(&self.0).take().ok_or(Stop::Pending)
+    }
+}
+
+/// How much a stream is asked for in one step of the consumer. Only the consumer moves rows between stages, so each
+/// stage has to have that much ready for its work to overlap with the consumer's own.
+#[derive(Default)]
+pub struct Demand {
+    step: u64,
+    this_step: usize,
+    last_step: usize,
+}
+
+impl Demand {
+    pub fn note(&mut self, session: &Session, amount: usize) {
+        let step = session.steps.load(Relaxed);
+        if std::mem::replace(&mut self.step, step) != step {
+            self.last_step = std::mem::take(&mut self.this_step);
+        }
+        self.this_step += amount;
+    }
+
+    pub fn per_step(&self) -> usize {
+        self.last_step
+    }
+}

@@ -1,0 +1,170 @@
+//! Row-for-row work. Neighbouring stages join into one job, so rows pass between them without leaving a core.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::window::Window;
+use super::{Flow, Indexed, Stop, Stream, Visit};
+use crate::data::Rows;
+use crate::plan::Tally;
+use crate::{Dataset, Result};
+
+/// Where rows stand in a stage's input.
+#[derive(Clone, Copy)]
+pub enum Positions<'a> {
+    From(u64),
+    Listed(&'a [u64]),
+}
+
+impl Positions<'_> {
+    pub fn of(self, row: usize) -> u64 {
+        match self {
+            Positions::From(first) => first + row as u64,
+            Positions::Listed(positions) => positions[row],
+        }
+    }
+}
+
+pub trait RowOp: Send + Sync {
+    /// One row, or one fault, for each of `rows`. An error is an interruption, after which the rows come again.
+    fn apply(&self, rows: Rows, positions: Positions<'_>) -> Result<Rows>;
+}
+
+impl<F: Fn(Rows, Positions<'_>) -> Result<Rows> + Send + Sync> RowOp for F {
+    fn apply(&self, rows: Rows, positions: Positions<'_>) -> Result<Rows> {
+        self(rows, positions)
+    }
+}
+
+impl RowOp for Vec<Arc<dyn RowOp>> {
+    fn apply(&self, rows: Rows, positions: Positions<'_>) -> Result<Rows> {
+        self.iter().try_fold(rows, |rows, op| op.apply(rows, positions))
+    }
+}
+
+/// What decides where an op runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cost {
+    /// It only rearranges columns.
+    Free,
+    /// It copies. That is worth a task, but not worth calling a user's function early for.
+    Copy,
+    /// It decodes or computes.
+    Compute,
+    /// It calls a user's function, on the consumer's thread and only for rows that are asked for.
+    Call,
+}
+
+/// A flow, and work on its rows that has not yet been given a place to run.
+pub struct Lazy {
+    flow: Flow,
+    /// Whether pulling on the flow calls a user's function.
+    calls: bool,
+    ops: Vec<Arc<dyn RowOp>>,
+    cost: Cost,
+    /// The last stage so far.
+    node: Dataset,
+    prefetch: Option<usize>,
+}
+
+impl Lazy {
+    pub(super) fn new(flow: Flow, node: &Dataset) -> Lazy {
+        Lazy { flow, calls: node.facts().calls, ops: Vec::new(), cost: Cost::Free, node: node.clone(), prefetch: None }
+    }
+
+    pub fn then(mut self, node: &Dataset, cost: Cost, op: Arc<dyn RowOp>) -> Lazy {
+        if cost == Cost::Call {
+            // Row by row if another function is upstream, so that the two take turns as they would in a plain loop.
+            let most = if self.calls { 1 } else { usize::MAX };
+            return Lazy::new(self.force().wrapped(|input| Inline { input, op, most, held: Rows::default() }), node);
+        }
+        self.ops.push(op);
+        Lazy { cost: self.cost.max(cost), node: node.clone(), ..self }
+    }
+
+    /// Hands the waiting work to `regroup`, which must see to it that the work is done.
+    pub fn absorb(self, regroup: impl FnOnce(Flow, Arc<dyn RowOp>, Cost) -> Result<Lazy>) -> Result<Lazy> {
+        regroup(self.flow, Arc::new(self.ops), self.cost)
+    }
+
+    /// Gives the waiting work a place to run.
+    pub fn forced(self) -> Lazy {
+        let node = self.node.clone();
+        Lazy::new(self.force(), &node)
+    }
+
+    /// For a flow that turns out not to need the functions upstream of it.
+    pub fn without_calls(self) -> Lazy {
+        Lazy { calls: false, ..self }
+    }
+
+    pub fn prefetch(self, rows: usize) -> Lazy {
+        Lazy { prefetch: Some(rows), ..self }
+    }
+
+    pub fn force(self) -> Flow {
+        let Lazy { flow, calls, ops, cost, node, prefetch } = self;
+        if ops.is_empty() {
+            flow
+        } else if cost == Cost::Free || (cost == Cost::Copy && calls) {
+            flow.wrapped(|input| Inline { input, op: Arc::new(ops), most: usize::MAX, held: Rows::default() })
+        } else {
+            flow.wrapped(|input| Window::new(input, Arc::new(ops), node, prefetch))
+        }
+    }
+}
+
+/// Does the work on the consumer's thread, when the rows are asked for.
+struct Inline {
+    input: Flow,
+    op: Arc<dyn RowOp>,
+    most: usize,
+    /// Rows whose work was interrupted.
+    held: Rows,
+}
+
+impl Stream for Inline {
+    fn next(&mut self, at: u64, want: usize) -> Result<Rows, Stop> {
+        let rows = if self.held.is_empty() { self.input.next(want.min(self.most))? } else { self.held.take(want) };
+        self.op.apply(rows.clone(), Positions::From(at)).map_err(|interruption| {
+            let rest = std::mem::replace(&mut self.held, rows);
+            self.held.append(rest);
+            Stop::Raise(interruption)
+        })
+    }
+
+    fn skip(&mut self, at: u64, count: u64) -> Result<u64, Stop> {
+        self.held.take(count as usize);
+        self.input.skip_to(at + count);
+        Ok(count)
+    }
+
+    fn locate(&mut self, at: u64, visit: &mut Visit) -> Option<Json> {
+        self.input.locate(at, visit);
+        None
+    }
+
+    fn tally(&self) -> Option<Tally> {
+        self.input.tally()
+    }
+}
+
+/// Row-for-row work on an indexed input.
+struct Mapped(Arc<dyn Indexed>, Arc<dyn RowOp>);
+
+impl dyn Indexed {
+    pub fn then(self: Arc<Self>, op: Arc<dyn RowOp>) -> Arc<dyn Indexed> {
+        Arc::new(Mapped(self, op))
+    }
+}
+
+impl Indexed for Mapped {
+    fn rows(&self) -> u64 {
+        self.0.rows()
+    }
+
+    fn get(&self, indexes: &[u64]) -> Result<Rows> {
+        self.1.apply(self.0.get(indexes)?, Positions::Listed(indexes))
+    }
+}

@@ -1,0 +1,40 @@
+//! Input pipelines. A [`Dataset`] is a plan, rules rewrite it, and a [`RowIterator`] runs it on a pool of threads.
+//!
+//! ```
+//! use penstock_pipeline::{Batching, Dataset};
+//!
+//! let batches = Dataset::range(0, 10, 1)?.shuffle(4)?.batch(Batching::of(5))?;
+//! let sizes: Vec<usize> = batches.iter()?.map(|row| row.unwrap().value(0).shape()[0]).collect();
+//! assert_eq!(sizes, [5, 5]);
+//! # Ok::<(), penstock_pipeline::Error>(())
+//! ```
+//!
+//! The rows depend on the data, the plan and the seed, and on nothing else: not on threads, timing, rewrites, or a
+//! stop and resume.
+
+pub mod config;
+mod data;
+mod error;
+mod exec;
+mod function;
+mod getters;
+mod host;
+mod iterator;
+pub mod plan;
+mod random;
+mod save;
+mod sources;
+mod stages;
+mod state;
+
+pub use data::{Names, Row};
+pub use error::{Error, Result};
+pub use exec::Process;
+pub use function::{Callback, Function, OnError, Values};
+pub use host::{Host, set_host};
+pub use iterator::{Epochs, RowIterator};
+pub use penstock_formats::example::Schema;
+pub use penstock_formats::{Compression, DataError};
+pub use plan::{Dataset, Shared};
+pub use sources::{FileOrder, Items, Iterable, Sampler, Selection, Sequence, SourceColumns, TfRecordOptions};
+pub use stages::{BatchInfo, BatchSize, Batching, Buckets, MapOptions, PadInfo, ShardBy, Sharding, SplitSizes};

@@ -1,0 +1,126 @@
+//! What is known about a dataset's rows without running it.
+
+use super::Dataset;
+use crate::Names;
+
+/// The rows of this shard, and of the shortest and the longest shard. Without shards the three are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tally {
+    pub own: u64,
+    pub fewest: u64,
+    pub most: u64,
+}
+
+impl Tally {
+    pub fn even(rows: u64) -> Tally {
+        Tally { own: rows, fewest: rows, most: rows }
+    }
+
+    pub fn map(self, change: impl Fn(u64) -> u64) -> Tally {
+        self.zip(self, |rows, _| change(rows))
+    }
+
+    pub fn zip(self, other: Tally, join: impl Fn(u64, u64) -> u64) -> Tally {
+        Tally {
+            own: join(self.own, other.own),
+            fewest: join(self.fewest, other.fewest),
+            most: join(self.most, other.most),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    Known(Tally),
+    /// Only running it would tell.
+    Unknown,
+    Endless,
+}
+
+impl Length {
+    pub fn of(rows: u64) -> Length {
+        Length::Known(Tally::even(rows))
+    }
+
+    pub fn tally(self) -> Option<Tally> {
+        if let Length::Known(tally) = self { Some(tally) } else { None }
+    }
+
+    pub fn map(self, change: impl FnOnce(Tally) -> Tally) -> Length {
+        self.tally().map_or(self, |tally| Length::Known(change(tally)))
+    }
+
+    /// The length after a stage that drops or adds rows according to their contents.
+    pub fn obscured(self) -> Length {
+        if self == Length::Endless { self } else { Length::Unknown }
+    }
+}
+
+/// Whether all shards take the same number of steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Steps {
+    #[default]
+    Unsharded,
+    /// The shards differ by at most this many rows, which a batch can even out.
+    Within(u64),
+    /// The named stage made it impossible to tell.
+    Uneven(&'static str),
+}
+
+impl Steps {
+    /// A batch looks this far ahead to even the steps, so past a point it cannot.
+    pub fn within(spread: u64, stage: &'static str) -> Steps {
+        if spread <= 1 << 16 { Steps::Within(spread) } else { Steps::Uneven(stage) }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub columns: Option<Names>,
+    /// Some rows may be skipped ones.
+    pub holes: bool,
+    /// A user's function is called on the consumer's thread, so nothing may be computed early or left out.
+    pub calls: bool,
+    /// One pass may differ from the next.
+    pub varies: bool,
+    /// The rows may depend on the seed.
+    pub seeded: bool,
+    /// The stage that prevents access by position.
+    pub unindexable: Option<&'static str>,
+    pub steps: Steps,
+    /// Some stage deals rows out between processes, which must therefore agree on a seed.
+    pub sharded: bool,
+    /// How many permutations lie upstream. Another one is keyed by this, so that it is not one of them again.
+    pub permutations: u64,
+    pub batched: bool,
+}
+
+impl Facts {
+    pub(super) fn of_inputs(inputs: &[Dataset]) -> Facts {
+        let mut facts = inputs.first().map(|first| first.facts().clone()).unwrap_or_default();
+        for other in inputs.iter().skip(1).map(Dataset::facts) {
+            facts.holes |= other.holes;
+            facts.calls |= other.calls;
+            facts.varies |= other.varies;
+            facts.seeded |= other.seeded;
+            facts.sharded |= other.sharded;
+            facts.unindexable = facts.unindexable.or(other.unindexable);
+            facts.steps = facts.steps.max(other.steps);
+            facts.permutations = facts.permutations.max(other.permutations);
+        }
+        facts
+    }
+
+    /// For a stage that calls a user's function.
+    pub fn call(&mut self) {
+        (self.calls, self.varies) = (true, true);
+    }
+
+    /// For a stage whose rows have no fixed relation to its input's positions.
+    pub fn lose_positions(&mut self, stage: &'static str) {
+        self.unindexable = Some(stage);
+        if let Steps::Within(_) = self.steps {
+            self.steps = Steps::Uneven(stage);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Turns positions into the rows of an indexed dataset. Stages that only decide order can then work on the positions.
+
+use std::sync::Arc;
+
+use penstock_array::{Column, DType, Number};
+
+use super::Sample;
+use crate::data::{Rows, Table};
+use crate::exec::{Context, Cost, Indexed, Lazy, Positions, RowOp};
+use crate::plan::{Facts, Role, Stage, stage};
+use crate::{Dataset, Error, Result};
+
+stage! {
+    /// Its inputs are the positions and the indexed dataset.
+    FETCH: struct Fetch(exactly 2) {}
+}
+
+impl Dataset {
+    pub(crate) fn fetch(&self, sample: Sample) -> Result<Dataset> {
+        self.fetch_at(self.then(sample)?)
+    }
+
+    pub(crate) fn fetch_at(&self, positions: Dataset) -> Result<Dataset> {
+        Dataset::new(Fetch {}, vec![positions, self.clone()])
+    }
+
+    /// Applies a stage that selects rows. Straight after an indexed source it selects positions, which is part of its
+    /// meaning and not a rewrite: a user's `__getitem__` is only called for the rows that are kept.
+    pub(crate) fn before_fetching(&self, select: &mut dyn FnMut(&Dataset) -> Result<Dataset>) -> Result<Dataset> {
+        self.beneath(&|dataset| dataset.stage_as::<Fetch>().is_some(), select)
+    }
+}
+
+fn fetcher(data: Arc<dyn Indexed>) -> Arc<dyn RowOp> {
+    Arc::new(move |rows: Rows, _: Positions<'_>| {
+        rows.try_map_stretches(|table, _| {
+            if let [Column::Dense(dense)] = &table.columns[..]
+                && (dense.dtype(), dense.shape()) == (DType::I64, &[])
+                && let Ok(indexes) = bytemuck::try_cast_slice::<u8, u64>(dense.data())
+                && indexes.iter().all(|index| *index < data.rows())
+            {
+                return data.get(indexes);
+            }
+            let mut fetched = Rows::default();
+            for row in 0..table.rows {
+                fetched.append(
+                    index_in(&table, row, data.rows())
+                        .map_or_else(|error| Ok(Rows::faults(error, 1)), |index| data.get(&[index]))?,
+                );
+            }
+            Ok(fetched)
+        })
+    })
+}
+
+fn index_in(positions: &Table, row: usize, rows: u64) -> Result<u64> {
+    match positions.values(row).next().and_then(|value| value.number()) {
+        Some(Number::Int(index)) if (0..rows.into()).contains(&index) => Ok(index as u64),
+        Some(Number::Int(index)) => {
+            Err(Error::data(format!("the sampler gave the index {index}, but the dataset has {rows} rows")))
+        }
+        _ => Err(Error::data("a sampler must give one whole number for each row")),
+    }
+}
+
+impl Stage for Fetch {
+    fn role(&self) -> Role {
+        Role::RowForRow
+    }
+
+    fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
+        let (positions, data) = (inputs[0].facts(), inputs[1].facts());
+        (facts.columns, facts.batched, facts.steps) = (data.columns.clone(), data.batched, positions.steps);
+        facts.calls = positions.calls || fetch_calls(&inputs[1]);
+    }
+
+    fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
+        let data = &node.inputs()[1];
+        let cost = if fetch_calls(data) { Cost::Call } else { Cost::Compute };
+        Ok(cx.open_lazy(node.input())?.then(node, cost, fetcher(cx.index(data)?)))
+    }
+
+    fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
+        Ok(cx.index(node.input())?.then(fetcher(cx.index(&node.inputs()[1])?)))
+    }
+}
+
+/// Whether getting a row by position calls a user's function. A cache makes all its calls before the first row.
+fn fetch_calls(data: &Dataset) -> bool {
+    data.facts().calls && data.stage().op() != &crate::stages::CACHE
+}

@@ -1,0 +1,84 @@
+//! Arrays in memory, sliced along their first axis.
+
+use std::sync::Arc;
+
+use penstock_array::{Column, Value, format_shape};
+
+use super::Selection;
+use crate::data::{Names, Rows, Table, find_columns};
+use crate::error::ensure;
+use crate::exec::{Context, Indexed, Lazy};
+use crate::plan::{Facts, Length, Shared, Stage, stage};
+use crate::stages::check_names;
+use crate::{Dataset, Error, Result};
+
+stage! { SLICES: struct Slices(exactly 0) { data: Shared<Table>, columns: Names } }
+
+impl Dataset {
+    /// Each value is an array or a `Value::List`, and none is copied. The rows are shuffled unless `selection` says not.
+    pub fn slices(names: Names, values: &[Value], selection: &Selection) -> Result<Dataset> {
+        check_names("column_names", &names)?;
+        ensure!(names.len() == values.len(), "there are {} column_names for {} columns", names.len(), values.len());
+        let slices = |(name, value): (&String, &Value)| {
+            Column::from_slices(&value.shared())
+                .ok_or_else(|| Error::Value(format!("{name:?} is a scalar, so it has no rows to slice")))
+        };
+        let columns: Vec<Column> = names.iter().zip(values).map(slices).collect::<Result<_>>()?;
+        let rows = columns[0].rows();
+        for (name, column) in names.iter().zip(&columns) {
+            ensure!(column.rows() == rows, "{:?} has {rows} rows, but {name:?} has {}", names[0], column.rows());
+        }
+        let data = Shared::new("arrays", Arc::new(Table::new(names.clone(), columns, rows)));
+        selection.of_indexed(&Dataset::new(Slices { data, columns: names }, vec![])?, true)
+    }
+}
+
+impl Stage for Slices {
+    fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
+        facts.columns = Some(self.columns.clone());
+    }
+
+    fn length(&self, _: &[Length], _: &[Dataset]) -> Length {
+        Length::of(self.data.rows as u64)
+    }
+
+    fn open(&self, _: &Context, _: &Dataset) -> Result<Lazy> {
+        Err(Error::Value("Slices can only be read through a Fetch".into()))
+    }
+
+    fn index(&self, _: &Context, _: &Dataset) -> Result<Arc<dyn Indexed>> {
+        let columns = find_columns("Slices", &self.data.names, &self.columns)?;
+        Ok(Arc::new(Sliced { data: self.data.arc(), names: self.columns.clone(), columns }))
+    }
+
+    fn fingerprint(&self) -> Option<String> {
+        let describe = |column: &Column| match column {
+            Column::Dense(dense) => format!("{}{}", dense.dtype(), format_shape(dense.shape())),
+            Column::Values(_) => "values".into(),
+        };
+        Some(format!(
+            "{} rows of {}",
+            self.data.rows,
+            self.data.columns.iter().map(describe).collect::<Vec<_>>().join(", ")
+        ))
+    }
+}
+
+struct Sliced {
+    data: Arc<Table>,
+    names: Names,
+    columns: Vec<usize>,
+}
+
+impl Indexed for Sliced {
+    fn rows(&self) -> u64 {
+        self.data.rows as u64
+    }
+
+    fn get(&self, indexes: &[u64]) -> Result<Rows> {
+        let in_pass = |&index: &u64| if index < self.rows() { index } else { index % self.rows() } as usize;
+        let rows: Vec<usize> = indexes.iter().map(in_pass).collect();
+        let columns = self.columns.iter().map(|&column| self.data.columns[column].gather(&rows)).collect();
+        Ok(Table::new(self.names.clone(), columns, rows.len()).into())
+    }
+}

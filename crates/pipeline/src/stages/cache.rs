@@ -1,0 +1,195 @@
+//! Keeps the rows of one whole pass in memory, for every later pass and iterator.
+//!
+//! The input always runs as epoch 0, so the rows are the same whether or not they come from the store. A pass that
+//! stops early, or that has a fault, stores nothing. The input's position is never saved, since a restored cache has
+//! to read it from the start anyway.
+
+use std::sync::{Arc, Mutex};
+
+use penstock_array::Column;
+
+use crate::data::{Body, Chunk, Rows, Run, Table};
+use crate::error::ensure;
+use crate::exec::{Context, Flow, Indexed, Lazy, Purpose, Stop, Stream, lock, running_totals};
+use crate::plan::{Facts, Length, Shared, Stage, Tally, stage};
+use crate::{Dataset, Result};
+
+stage! { CACHE: struct Cache(exactly 1) { store: Shared<Mutex<Option<Arc<Stored>>>> } }
+
+impl Dataset {
+    /// A source's default shuffle moves after the cache if only row-for-row stages lie between, so that each epoch
+    /// still has an order of its own.
+    pub fn cache(&self) -> Result<Dataset> {
+        ensure!(self.length() != Length::Endless, "an endless dataset cannot be cached; put cache() before repeat()");
+        let cache = Cache { store: Shared::new("memory", Arc::default()) };
+        match self.without_source_shuffle()? {
+            Some(unshuffled) => unshuffled.then(cache)?.permuted(true),
+            None => self.then(cache),
+        }
+    }
+
+    /// The seed that a cache in this plan was filled with. A pipeline with no seed of its own adopts it, so that
+    /// pipelines which share the cache do not keep refilling it.
+    pub(crate) fn seed_of_cache(&self) -> Option<u64> {
+        let own = self
+            .stage_as::<Cache>()
+            .filter(|_| self.facts().seeded)
+            .and_then(|cache| Some(lock(&cache.store).as_ref()?.seed));
+        own.or_else(|| self.inputs().iter().find_map(Dataset::seed_of_cache))
+    }
+}
+
+pub struct Stored {
+    seed: u64,
+    chunks: Vec<Run>,
+    ends: Vec<u64>,
+    tally: Option<Tally>,
+}
+
+impl Stored {
+    /// The rows from `at` to the end of their chunk, or `most` of them.
+    fn run(&self, at: u64, most: usize) -> Option<Run> {
+        let index = self.ends.partition_point(|end| *end <= at);
+        let chunk = self.chunks.get(index)?;
+        let start = chunk.rows() - (self.ends[index] - at) as usize;
+        Some(chunk.slice(start..chunk.rows().min(start + most)))
+    }
+}
+
+impl Indexed for Stored {
+    fn rows(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    fn get(&self, indexes: &[u64]) -> Result<Rows> {
+        Ok(indexes.iter().filter_map(|index| self.run(index % self.rows(), 1)).collect())
+    }
+}
+
+impl Cache {
+    /// The stored rows, unless they were made with another seed that matters.
+    fn stored(&self, cx: &Context, node: &Dataset) -> Option<Arc<Stored>> {
+        lock(&self.store).clone().filter(|stored| stored.seed == cx.seed || !node.input().facts().seeded)
+    }
+
+    fn filling(&self, cx: &Context, node: &Dataset) -> Result<Filling> {
+        let seed = cx.seed;
+        let input = cx.frozen(seed).with_saved(Default::default()).open(node.input())?;
+        Ok(Filling {
+            input,
+            store: self.store.arc(),
+            seed,
+            chunks: Some(Vec::new()),
+            recent: Rows::default(),
+            recent_bytes: 0,
+        })
+    }
+}
+
+impl Stage for Cache {
+    fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
+        (facts.varies, facts.unindexable) = (false, None);
+    }
+
+    fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
+        match self.stored(cx, node) {
+            Some(stored) => Ok(cx.flow(node, Replaying(stored))?.without_calls()),
+            None => cx.flow_from(node, 0, self.filling(cx, node)?),
+        }
+    }
+
+    fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
+        if let Some(stored) = self.stored(cx, node) {
+            return Ok(stored);
+        }
+        let mut filling = self.filling(cx, node)?;
+        loop {
+            match cx.session.block_on(|| filling.next(0, Flow::MOST_ROWS)) {
+                Ok(rows) => rows
+                    .runs()
+                    .filter_map(Run::fault)
+                    .find(|fault| !fault.skipped)
+                    .map_or(Ok(()), |fault| Err(fault.error.clone()))?,
+                Err(Stop::End(Some(error)) | Stop::Raise(error)) => return Err(error),
+                Err(_) => return Ok(lock(&self.store).clone().expect("a whole pass without faults is stored")),
+            }
+        }
+    }
+}
+
+struct Replaying(Arc<Stored>);
+
+impl Stream for Replaying {
+    fn next(&mut self, at: u64, want: usize) -> Result<Rows, Stop> {
+        self.0.run(at, want).map(Rows::from).ok_or(Stop::End(None))
+    }
+
+    fn skip(&mut self, _: u64, count: u64) -> Result<u64, Stop> {
+        Ok(count)
+    }
+
+    fn tally(&self) -> Option<Tally> {
+        self.0.tally
+    }
+}
+
+struct Filling {
+    input: Flow,
+    store: Arc<Mutex<Option<Arc<Stored>>>>,
+    seed: u64,
+    /// `None` after a fault, which may not happen next time.
+    chunks: Option<Vec<Run>>,
+    /// Rows that wait to be joined into one chunk, since a chunk for each would take more memory than the rows.
+    recent: Rows,
+    recent_bytes: usize,
+}
+
+impl Filling {
+    fn store_recent(&mut self) {
+        let (mut recent, Some(chunks)) = (std::mem::take(&mut self.recent), &mut self.chunks) else { return };
+        self.recent_bytes = 0;
+        while !recent.is_empty() {
+            match recent.pop_table() {
+                Some(table) => chunks.push(Run::whole(Chunk { body: Body::Table(shared(table)), lasting: true })),
+                None => chunks.extend(recent.pop_run(1)),
+            }
+        }
+    }
+}
+
+fn shared(table: Table) -> Table {
+    Table { columns: table.columns.iter().map(Column::shared).collect(), ..table }
+}
+
+impl Stream for Filling {
+    fn next(&mut self, _: u64, want: usize) -> Result<Rows, Stop> {
+        const CHUNK_BYTES: usize = 1 << 20;
+        let rows = match self.input.next(want) {
+            Ok(rows) => rows.map_tables(|table| Ok(shared(table))),
+            Err(Stop::End(None)) => {
+                self.store_recent();
+                if let Some(chunks) = self.chunks.take() {
+                    let ends = running_totals(chunks.iter().map(|chunk| chunk.rows() as u64));
+                    *lock(&self.store) =
+                        Some(Arc::new(Stored { seed: self.seed, chunks, ends, tally: self.input.tally() }));
+                }
+                return Err(Stop::End(None));
+            }
+            Err(stop) => return Err(stop),
+        };
+        if rows.runs().any(|run| run.fault().is_some() && !run.is_hole()) {
+            self.chunks = None;
+        }
+        self.recent_bytes += rows.bytes();
+        self.recent.append(rows.clone());
+        if self.recent_bytes >= CHUNK_BYTES {
+            self.store_recent();
+            self.input.visit(self.input.position(), Purpose::Release);
+        }
+        Ok(rows)
+    }
+
+    fn tally(&self) -> Option<Tally> {
+        self.input.tally()
+    }
+}

@@ -1,0 +1,46 @@
+//! The stages, one to a file: its options, the method of [`crate::Dataset`] that adds it, and its stream.
+
+mod batch;
+mod bucket;
+mod cache;
+mod columns;
+mod concat;
+mod filter;
+mod flat_map;
+mod full_shuffle;
+mod map;
+mod prefetch;
+mod repeat;
+mod shard;
+mod shuffle;
+mod skip;
+mod split;
+mod stack;
+mod take;
+mod unbatch;
+mod zip;
+
+pub(crate) use batch::{BATCH, Batch};
+pub use batch::{BatchInfo, BatchSize, Batching};
+pub(crate) use bucket::BUCKET;
+pub use bucket::Buckets;
+pub(crate) use cache::CACHE;
+pub(crate) use columns::{PROJECT, Project, RENAME};
+pub(crate) use concat::CONCAT;
+pub(crate) use filter::FILTER;
+pub(crate) use flat_map::FLAT_MAP;
+pub use map::MapOptions;
+pub(crate) use map::check_names;
+pub(crate) use map::{MAP, MAP_ROWS};
+pub(crate) use prefetch::PREFETCH;
+pub(crate) use repeat::{REPEAT, Repeat};
+pub(crate) use shard::SHARD;
+pub use shard::{ShardBy, Sharding};
+pub(crate) use shuffle::{SHUFFLE, Shuffle};
+pub(crate) use skip::SKIP;
+pub use split::SplitSizes;
+pub(crate) use split::{FREEZE, PART};
+pub use stack::PadInfo;
+pub(crate) use take::TAKE;
+pub(crate) use unbatch::UNBATCH;
+pub(crate) use zip::ZIP;

@@ -1,0 +1,178 @@
+//! One process's share of the rows.
+//!
+//! Rows are dealt in rounds of one for each shard, and a shard always reads its input to the end of a round. So every
+//! shard's input stands at the same position after the same number of rows.
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
+use super::{Repeat, Shuffle};
+use crate::data::Rows;
+use crate::error::ensure;
+use crate::exec::{Context, Flow, Indexed, Lazy, Picked, Stop, Stream, Visit};
+use crate::plan::{Facts, Length, Role, Stage, Steps, Tally, choices, stage};
+use crate::sources::TFRecord;
+use crate::{Dataset, Error, Result};
+
+stage! { SHARD: struct Shard(exactly 1) { num_shards: u64, shard_id: u64, equal_rows: bool } }
+
+choices! {
+    pub enum ShardBy { Row = "row", File = "file" }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sharding {
+    /// `None` is the environment's `WORLD_SIZE`.
+    pub num_shards: Option<u64>,
+    /// `None` is the environment's `RANK`.
+    pub shard_id: Option<u64>,
+    pub by: ShardBy,
+    /// Gives a shard that would be a row short one of the last round's rows again.
+    pub equal_rows: bool,
+}
+
+fn from_environment(name: &str) -> Result<Option<u64>> {
+    let parse =
+        |text: String| text.trim().parse().map_err(|_| Error::Value(format!("{name} is {text:?}, not a whole number")));
+    std::env::var(name).ok().map(parse).transpose()
+}
+
+impl Sharding {
+    /// Checked, and with what was left to the environment filled in.
+    pub fn resolved(self) -> Result<Sharding> {
+        let given_or =
+            |given: Option<u64>, variable| given.map_or_else(|| from_environment(variable), |given| Ok(Some(given)));
+        let num_shards = given_or(self.num_shards, "WORLD_SIZE")?.unwrap_or(1);
+        ensure!(num_shards > 0, "num_shards must be positive, not 0");
+        let shard_id = if num_shards == 1 { self.shard_id.or(Some(0)) } else { given_or(self.shard_id, "RANK")? };
+        let missing =
+            || Error::Value(format!("there are {num_shards} shards, but no shard_id and no RANK in the environment"));
+        let shard_id = shard_id.ok_or_else(missing)?;
+        ensure!(shard_id < num_shards, "shard_id must be less than num_shards, which is {num_shards}, not {shard_id}");
+        Ok(Sharding { num_shards: Some(num_shards), shard_id: Some(shard_id), ..self })
+    }
+}
+
+impl Dataset {
+    pub fn shard(&self, sharding: Sharding) -> Result<Dataset> {
+        let sharding = sharding.resolved()?;
+        let (num_shards, shard_id) = (sharding.num_shards.unwrap_or(1), sharding.shard_id.unwrap_or(0));
+        match sharding.by {
+            ShardBy::Row => self.before_fetching(&mut |input| {
+                input.then(Shard { num_shards, shard_id, equal_rows: sharding.equal_rows })
+            }),
+            ShardBy::File if sharding.equal_rows => Err(Error::Value("shards by file cannot have equal rows".into())),
+            ShardBy::File => self.deal_files(num_shards, shard_id),
+        }
+    }
+
+    fn deal_files(&self, num_shards: u64, shard_id: u64) -> Result<Dataset> {
+        if let Some(source) = self.stage_as::<TFRecord>() {
+            return Dataset::new(source.dealt(num_shards, shard_id)?, vec![]);
+        }
+        let keeps_rows = self.is_row_for_row()
+            || self.stage_as::<Shuffle>().is_some()
+            || self.stage_as::<Repeat>().is_some()
+            || [&super::FILTER, &super::CONCAT, &crate::sources::SAMPLE].contains(&self.stage().op());
+        ensure!(keeps_rows, "shard(by=\"file\") needs a file source, with no {} in between", self.stage().op().name);
+        let mut dealt =
+            self.inputs().iter().map(|input| input.deal_files(num_shards, shard_id)).collect::<Result<Vec<_>>>()?;
+        if let [positions, data] = &mut dealt[..]
+            && positions.stage().op() == &crate::sources::SAMPLE
+        {
+            *positions = positions.with_first_input(data.clone())?;
+        }
+        self.with_inputs(dealt)
+    }
+}
+
+impl Shard {
+    fn share(&self, rows: u64) -> Tally {
+        let (fewest, most) = (rows / self.num_shards, rows.div_ceil(self.num_shards));
+        match self.equal_rows {
+            true => Tally::even(most),
+            false => Tally { own: fewest + u64::from(self.shard_id < rows % self.num_shards), fewest, most },
+        }
+    }
+
+    fn share_of(&self, input: Tally) -> Tally {
+        Tally {
+            own: self.share(input.own).own,
+            fewest: self.share(input.fewest).fewest,
+            most: self.share(input.most).most,
+        }
+    }
+}
+
+impl Stage for Shard {
+    fn role(&self) -> Role {
+        Role::Order
+    }
+
+    fn is_identity(&self) -> bool {
+        self.num_shards == 1
+    }
+
+    fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
+        facts.sharded = true;
+        if !self.is_identity() {
+            facts.steps = facts.steps.max(Steps::Within(u64::from(!self.equal_rows)));
+        }
+    }
+
+    fn length(&self, lengths: &[Length], _: &[Dataset]) -> Length {
+        lengths[0].map(|input| self.share_of(input))
+    }
+
+    fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
+        cx.flow(node, Dealing { input: cx.open(node.input())?, shard: self.clone(), held: Rows::default() })
+    }
+
+    fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
+        let (input, Shard { num_shards, shard_id, .. }) = (cx.index(node.input())?, self.clone());
+        let total = input.rows();
+        let pick = move |round| round * num_shards + shard_id % num_shards.min(total - round * num_shards);
+        Ok(Arc::new(Picked { input, rows: self.share(total).own, pick }))
+    }
+}
+
+struct Dealing {
+    input: Flow,
+    shard: Shard,
+    held: Rows,
+}
+
+impl Stream for Dealing {
+    fn next(&mut self, _: u64, want: usize) -> Result<Rows, Stop> {
+        let (round, id) = (self.shard.num_shards as usize, self.shard.shard_id as usize);
+        let filled = self.input.fill(&mut self.held, want.min(Flow::MOST_ROWS.div_ceil(round)) * round);
+        let last = self.held.len();
+        let rounds = match filled {
+            Err(stop @ Stop::Raise(_)) => return Err(stop),
+            _ if last >= round => want.min(last / round),
+            Ok(Some(_)) if id < last || (self.shard.equal_rows && last > 0) => 1,
+            other => return Err(other?.unwrap_or(Stop::Pending)),
+        };
+        let (mut own, mut next) = (Rows::with_capacity(rounds), id % last.min(round));
+        for run in self.held.take(rounds * round) {
+            while next < run.rows() {
+                own.push(run.slice(next..next + 1));
+                next += round;
+            }
+            next -= run.rows();
+        }
+        // Without a copy, a shuffle further on would keep the other shards' rows alive too.
+        Ok(if round > 2 { own.compacted() } else { own })
+    }
+
+    fn locate(&mut self, at: u64, visit: &mut Visit) -> Option<Json> {
+        self.input.locate(at.saturating_mul(self.shard.num_shards), visit);
+        None
+    }
+
+    fn tally(&self) -> Option<Tally> {
+        let ended = self.input.has_ended().then(|| self.input.tally().unwrap_or(Tally::even(self.input.position())));
+        Some(self.shard.share_of(ended?))
+    }
+}

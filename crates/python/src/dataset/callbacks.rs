@@ -1,0 +1,257 @@
+//! Python callables as the engine's functions.
+//!
+//! The garbage collector cannot see into a plan. So a plan refers to each callable weakly, through a [`Callback`] that
+//! the Python dataset holds, and `self.data = data.map(self.method)` is an ordinary cycle that can be collected.
+
+use std::sync::Arc;
+
+use penstock_array::Value;
+use penstock_pipeline::{self as pipeline, Error, Function, Items, Iterable, Names, Sequence, Shared, Values};
+use pyo3::exceptions::{PyReferenceError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyIterator, PyList, PyTuple, PyWeakrefReference};
+use pyo3::{PyTraverseError, PyVisit};
+
+use super::errors::from_user;
+use super::from_python::{is_list, value_of};
+use super::plan::Plan;
+use super::to_python::argument;
+
+/// Holds one callable or source, or several callables that are applied in turn.
+#[pyclass(frozen, weakref, module = "penstock._native.dataset")]
+pub struct Callback {
+    name: String,
+    targets: Vec<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Callback {
+    #[new]
+    fn new(py: Python<'_>, targets: Vec<Py<PyAny>>) -> PyResult<Callback> {
+        if targets.is_empty() {
+            return Err(PyValueError::new_err("operations is empty"));
+        }
+        let name =
+            |target: &Py<PyAny>| match target.bind(py).getattr("__name__").and_then(|name| name.extract::<String>()) {
+                Ok(name) => Ok(name.trim_matches(['<', '>']).to_owned()),
+                Err(_) => target.bind(py).get_type().name().map(|name| name.to_string()),
+            };
+        Ok(Callback { name: targets.iter().map(name).collect::<PyResult<Vec<_>>>()?.join("."), targets })
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.targets.iter().try_for_each(|target| visit.call(target))
+    }
+}
+
+/// What a function of a batch is told about it.
+#[pyclass(frozen, module = "penstock.dataset")]
+pub struct BatchInfo(pub pipeline::BatchInfo);
+
+#[pymethods]
+impl BatchInfo {
+    /// The batch's place in its epoch, from 0.
+    fn get_batch_num(&self) -> u64 {
+        self.0.batch
+    }
+
+    /// The epoch, from 0. Each pass of a later `repeat` counts as one.
+    fn get_epoch_num(&self) -> u64 {
+        self.0.epoch
+    }
+}
+
+/// How a callable takes its arguments and gives its results.
+#[derive(Clone)]
+pub enum Convention {
+    /// Columns in, and a value or a tuple of them out.
+    Columns,
+    /// A dict in and a dict out.
+    Dict,
+    Predicate,
+    /// Lists in, and a list or a tuple of them out.
+    Lists,
+    /// Columns in, and a dataset out.
+    Dataset,
+    /// A source, with the names that its columns were given.
+    Source(Option<Names>),
+}
+
+pub struct Callable {
+    callback: Py<PyWeakrefReference>,
+    convention: Convention,
+    one_shot: bool,
+}
+
+impl Callable {
+    fn new(callback: &Bound<'_, Callback>, convention: Convention, one_shot: bool) -> PyResult<Arc<Callable>> {
+        Ok(Arc::new(Callable { callback: PyWeakrefReference::new(callback)?.unbind(), convention, one_shot }))
+    }
+
+    pub fn function(callback: &Bound<'_, Callback>, convention: Convention) -> PyResult<pipeline::Callback> {
+        let Callback { name, targets } = callback.get();
+        if let Some(target) =
+            targets.iter().map(|target| target.bind(callback.py())).find(|target| !target.is_callable())
+        {
+            return Err(PyTypeError::new_err(format!("a function is needed here, not {}", target.get_type().name()?)));
+        }
+        Ok(Shared::new(name, Callable::new(callback, convention, false)?))
+    }
+
+    pub fn iterable(
+        callback: &Bound<'_, Callback>,
+        names: Option<Names>,
+        one_shot: bool,
+    ) -> PyResult<Shared<dyn Iterable>> {
+        Ok(Shared::new(&callback.get().name, Callable::new(callback, Convention::Source(names), one_shot)?))
+    }
+
+    pub fn sequence(callback: &Bound<'_, Callback>, names: Option<Names>) -> PyResult<Shared<dyn Sequence>> {
+        Ok(Shared::new(&callback.get().name, Callable::new(callback, Convention::Source(names), false)?))
+    }
+
+    /// Runs the user's code, which `act` is given.
+    fn with<T>(
+        &self,
+        act: impl for<'py> FnOnce(Python<'py>, &[Py<PyAny>]) -> PyResult<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        Python::attach(|py| {
+            let gone = || PyReferenceError::new_err("the dataset that held this function is gone");
+            let callback =
+                self.callback.bind(py).upgrade_as::<Callback>().and_then(|callback| callback.ok_or_else(gone));
+            callback
+                .and_then(|callback| act(py, &callback.get().targets))
+                .unwrap_or_else(|error| Err(from_user(py, error)))
+        })
+    }
+}
+
+fn spread<'py>(result: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
+    result.cast::<PyTuple>().cloned().or_else(|_| PyTuple::new(result.py(), [&result]))
+}
+
+/// Between the functions of one map, numbers and lists become arrays as they would between two maps. Anything else,
+/// such as a PIL image, stays as it is.
+fn relayed(item: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    let is_plain =
+        item.is_instance_of::<PyList>() || item.is_instance_of::<PyInt>() || item.is_instance_of::<PyFloat>();
+    let is_numpy_scalar = || item.is_instance(&item.py().import("numpy")?.getattr("generic")?);
+    if is_plain || (!item.is_instance_of::<numpy::PyUntypedArray>() && is_numpy_scalar()?) {
+        argument(item.py(), &value_of(&item)?)
+    } else {
+        Ok(item)
+    }
+}
+
+fn named(row: &Bound<'_, PyDict>) -> PyResult<Values> {
+    let name = |key: Bound<'_, PyAny>| super::arguments::text("a column's name", &key);
+    let names = row.iter().map(|(key, _)| name(key)).collect::<PyResult<_>>()?;
+    Ok(Values { names, values: row.iter().map(|(_, value)| value_of(&value)).collect::<PyResult<_>>()? })
+}
+
+/// A tuple or a list is one value for each column. So is a dict that has the columns' names, or is to name them.
+fn source_row(item: &Bound<'_, PyAny>, names: Option<&Names>) -> PyResult<Values> {
+    if is_list(item) {
+        return item.try_iter()?.map(|value| value_of(&value?)).collect();
+    }
+    let row = match item.cast::<PyDict>() {
+        Ok(row) => Some(row.clone()),
+        Err(_) => item
+            .cast::<pyo3::types::PyMapping>()
+            .ok()
+            .map(|mapping| item.py().get_type::<PyDict>().call1((mapping,))?.cast_into().map_err(PyErr::from))
+            .transpose()?,
+    };
+    match (row, names) {
+        (Some(row), None) => named(&row),
+        (Some(row), Some(names)) if names.len() > 1 || (row.len() == 1 && row.contains(&names[0])?) => {
+            names.iter().map(|name| value_of(&row.as_any().get_item(name)?)).collect()
+        }
+        _ => value_of(item).map(Values::one),
+    }
+}
+
+fn no_return() -> Error {
+    pipeline::DataError::new("the function returned None")
+        .help("it may lack a return statement; to drop rows, use filter")
+        .into()
+}
+
+impl Function for Callable {
+    fn call(&self, arguments: Values) -> Result<Values, Error> {
+        self.with(|py, targets| {
+            if let Convention::Source(names) = &self.convention {
+                let index = arguments.values[0].number().map_or(0, |index| index.as_f64() as u64);
+                return source_row(&targets[0].bind(py).get_item(index)?, names.as_ref()).map(Ok);
+            }
+            let mut objects: Vec<_> =
+                arguments.values.iter().map(|value| argument(py, value)).collect::<PyResult<_>>()?;
+            if let Convention::Dict = self.convention {
+                let row = PyDict::new(py);
+                arguments.names.iter().zip(objects).try_for_each(|(name, object)| row.set_item(name, object))?;
+                objects = vec![row.into_any()];
+            }
+            let mut result = targets[0].bind(py).call1(PyTuple::new(py, objects)?)?;
+            for target in &targets[1..] {
+                if result.is_none() {
+                    break;
+                }
+                let objects = spread(result)?.iter().map(relayed).collect::<PyResult<Vec<_>>>()?;
+                result = target.bind(py).call1(PyTuple::new(py, objects)?)?;
+            }
+            if result.is_none() {
+                return Ok(Err(no_return()));
+            }
+            self.results(result).map(Ok)
+        })
+    }
+}
+
+impl Callable {
+    fn results(&self, result: Bound<'_, PyAny>) -> PyResult<Values> {
+        let members = |column: Bound<'_, PyAny>| match is_list(&column) {
+            true => column.try_iter()?.map(|member| value_of(&member?)).collect::<PyResult<_>>().map(Value::List),
+            false => value_of(&column),
+        };
+        match self.convention {
+            Convention::Predicate => Ok(Values::one(Value::bool(result.is_truthy()?))),
+            Convention::Dict if !is_list(&result) => source_row(&result, None),
+            Convention::Lists => spread(result)?.iter().map(members).collect(),
+            Convention::Dataset => {
+                let plan =
+                    result.getattr_opt("_plan")?.and_then(|plan| Some(plan.cast::<Plan>().ok()?.get().0.clone()));
+                let plan = plan.map_or(Value::Null, |plan| Value::Object(Arc::new(plan)));
+                Ok(Values::from_iter([plan, Value::Object(Arc::new(result.unbind()))]))
+            }
+            _ if result.is_instance_of::<PyTuple>() => result.try_iter()?.map(|value| value_of(&value?)).collect(),
+            _ => value_of(&result).map(Values::one),
+        }
+    }
+}
+
+impl Sequence for Callable {
+    fn rows(&self) -> Result<u64, Error> {
+        self.with(|py, targets| Ok(Ok(targets[0].bind(py).len()? as u64)))
+    }
+}
+
+impl Iterable for Callable {
+    fn start(&self) -> Result<Items, Error> {
+        let iterator: Py<PyIterator> = self.with(|py, targets| {
+            let source = targets[0].bind(py);
+            let is_factory = source.is_callable() && !source.get_type().hasattr("__iter__")?;
+            Ok(Ok(if is_factory { source.call0()?.try_iter() } else { source.try_iter() }?.unbind()))
+        })?;
+        let names = if let Convention::Source(names) = &self.convention { names.clone() } else { None };
+        Ok(Box::new(std::iter::from_fn(move || {
+            Python::attach(|py| {
+                let item = iterator.bind(py).clone().next()?;
+                Some(item.and_then(|item| source_row(&item, names.as_ref())).map_err(|error| from_user(py, error)))
+            })
+        })))
+    }
+
+    fn is_one_shot(&self) -> bool {
+        self.one_shot
+    }
+}

@@ -1,0 +1,78 @@
+//! The engine's errors as Python exceptions, and users' exceptions as the engine's errors.
+
+use std::sync::Arc;
+
+use penstock_pipeline::Error;
+use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+
+pyo3::create_exception!(
+    penstock,
+    DataError,
+    PyRuntimeError,
+    "A fault in the data, or in the columns that a stage met.\n\n\
+     `path`, `record`, `offset` and `feature` say where it is, and are `None` where they do not apply."
+);
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let class = module.py().get_type::<DataError>();
+    ["path", "record", "offset", "feature"].into_iter().try_for_each(|name| class.setattr(name, module.py().None()))?;
+    module.add("DataError", class)
+}
+
+pub fn interruption(error: PyErr) -> Error {
+    Error::Interrupted(Arc::new(error))
+}
+
+/// What a user's code raised. Ctrl-C and `sys.exit` are not faults of a row.
+pub fn from_user(py: Python<'_>, error: PyErr) -> Error {
+    if !error.is_instance_of::<PyException>(py) {
+        return interruption(error);
+    }
+    if !error.is_instance_of::<PyStopIteration>(py) {
+        return Error::function(error);
+    }
+    // Raised as it is, it would end the consumer's loop as if the data had run out.
+    let replacement = PyRuntimeError::new_err("a pipeline's function raised StopIteration");
+    replacement.set_cause(py, Some(error));
+    Error::function(replacement)
+}
+
+fn data_error(py: Python<'_>, error: &penstock_pipeline::DataError) -> PyResult<PyErr> {
+    let raised = DataError::new_err(error.to_string());
+    let value = raised.value(py);
+    value.setattr("path", error.path.as_ref().map(|path| path.as_os_str()))?;
+    value.setattr("record", error.record)?;
+    value.setattr("offset", error.offset)?;
+    value.setattr("feature", &error.feature)?;
+    Ok(raised)
+}
+
+/// As `add_note` does, which Python 3.10 lacks. The same error may be raised twice, and is noted once.
+fn add_note(py: Python<'_>, error: &PyErr, note: &str) -> PyResult<()> {
+    let notes = error.value(py).getattr_opt("__notes__")?.unwrap_or_else(|| PyList::empty(py).into_any());
+    if !notes.contains(note)? {
+        notes.call_method1("append", (note,))?;
+    }
+    error.value(py).setattr("__notes__", notes)
+}
+
+pub fn raise(error: Error) -> PyErr {
+    Python::attach(|py| match &error {
+        Error::Value(message) => PyValueError::new_err(message.clone()),
+        Error::Type(message) => PyTypeError::new_err(message.clone()),
+        Error::Data(error) => data_error(py, error).unwrap_or_else(|failure| failure),
+        Error::Io(error) => std::io::Error::new(error.kind(), error.to_string()).into(),
+        Error::Function { cause, .. } | Error::Interrupted(cause)
+            if let Some(original) = cause.downcast_ref::<PyErr>() =>
+        {
+            if let Error::Function { note: Some(note), .. } = &error {
+                // An exception that takes no attributes is still the one to raise.
+                _ = add_note(py, original, note);
+            }
+            original.clone_ref(py)
+        }
+        _ => PyRuntimeError::new_err(error.to_string()),
+    })
+}

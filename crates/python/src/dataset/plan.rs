@@ -1,0 +1,245 @@
+//! A dataset's plan, with a method for each stage and each getter.
+
+use std::path::PathBuf;
+
+use penstock_pipeline::{BatchSize, Batching, Buckets, Dataset, Epochs, MapOptions, ShardBy, Sharding, SplitSizes};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::arguments::{self, Any, count, each, limit, names, optional, wrong_type};
+use super::callbacks::{Callable, Callback, Convention};
+use super::errors::raise;
+use super::rows::Rows;
+use super::to_python::{delivered, ndarray};
+
+#[pyclass(frozen, module = "penstock._native.dataset")]
+pub struct Plan(pub Dataset);
+
+pub fn plan(dataset: penstock_pipeline::Result<Dataset>) -> PyResult<Plan> {
+    dataset.map(Plan).map_err(raise)
+}
+
+fn datasets(plans: &[Bound<'_, Plan>]) -> Vec<Dataset> {
+    plans.iter().map(|plan| plan.get().0.clone()).collect()
+}
+
+/// The options of a stage that calls a function on each row.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options<'py> {
+    input_columns: Bound<'py, PyAny>,
+    output_columns: Bound<'py, PyAny>,
+    num_parallel_workers: Bound<'py, PyAny>,
+    on_error: String,
+}
+
+impl Options<'_> {
+    fn read(&self) -> PyResult<MapOptions> {
+        arguments::workers(&self.num_parallel_workers)?;
+        Ok(MapOptions {
+            input_columns: optional(names, "input_columns", &self.input_columns)?,
+            output_columns: optional(names, "output_columns", &self.output_columns)?,
+            on_error: arguments::on_error(&self.on_error)?,
+        })
+    }
+}
+
+#[pymethods]
+impl Plan {
+    #[staticmethod]
+    fn zip(plans: Vec<Bound<'_, Plan>>) -> PyResult<Plan> {
+        plan(Dataset::zip(&datasets(&plans)))
+    }
+
+    #[staticmethod]
+    fn concat(plans: Vec<Bound<'_, Plan>>) -> PyResult<Plan> {
+        plan(Dataset::concat(&datasets(&plans)))
+    }
+
+    fn map(&self, operations: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
+        plan(self.0.map(Callable::function(operations, Convention::Columns)?, options.read()?))
+    }
+
+    fn map_rows(&self, function: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
+        plan(self.0.map_rows(Callable::function(function, Convention::Dict)?, options.read()?.on_error))
+    }
+
+    fn filter(&self, predicate: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
+        plan(self.0.filter(Callable::function(predicate, Convention::Predicate)?, options.read()?))
+    }
+
+    fn flat_map(&self, function: &Bound<'_, Callback>) -> PyResult<Plan> {
+        plan(self.0.flat_map(Callable::function(function, Convention::Dataset)?))
+    }
+
+    fn shuffle(&self, buffer_size: Any<'_, '_>) -> PyResult<Plan> {
+        plan(
+            optional(count, "buffer_size", buffer_size)?
+                .map_or_else(|| self.0.shuffle_all(), |size| self.0.shuffle(size)),
+        )
+    }
+
+    fn batch(
+        &self,
+        batch_size: Any<'_, '_>,
+        drop_remainder: bool,
+        padded: bool,
+        pad_info: Any<'_, '_>,
+        per_batch_map: Option<&Bound<'_, Callback>>,
+        options: Options<'_>,
+    ) -> PyResult<Plan> {
+        let size = match batch_size.cast::<Callback>() {
+            Ok(function) => BatchSize::Computed(Callable::function(function, Convention::Columns)?),
+            Err(_) => BatchSize::Fixed(count("batch_size", batch_size)?),
+        };
+        let pad = padded.then(|| arguments::pad_info(pad_info)).transpose()?;
+        let per_batch_map =
+            per_batch_map.map(|function| Callable::function(function, Convention::Lists)).transpose()?;
+        plan(self.0.batch(Batching { size, drop_remainder, pad, per_batch_map, columns: options.read()? }))
+    }
+
+    #[expect(clippy::too_many_arguments, reason = "they are the public method's")]
+    fn bucket_batch_by_length(
+        &self,
+        column_names: Any<'_, '_>,
+        bucket_boundaries: Any<'_, '_>,
+        bucket_batch_sizes: Any<'_, '_>,
+        element_length_function: Option<&Bound<'_, Callback>>,
+        pad_info: Any<'_, '_>,
+        pad_to_bucket_boundary: bool,
+        drop_remainder: bool,
+    ) -> PyResult<Plan> {
+        plan(self.0.bucket_batch_by_length(Buckets {
+            columns: names("column_names", column_names)?,
+            boundaries: each(count, "bucket_boundaries", bucket_boundaries)?,
+            sizes: each(count, "bucket_batch_sizes", bucket_batch_sizes)?,
+            length_function:
+                element_length_function.map(|function| Callable::function(function, Convention::Columns)).transpose()?,
+            pad: arguments::pad_info(pad_info)?,
+            pad_to_boundary: pad_to_bucket_boundary,
+            drop_remainder,
+        }))
+    }
+
+    fn unbatch(&self) -> PyResult<Plan> {
+        plan(self.0.unbatch())
+    }
+
+    fn repeat(&self, count: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.repeat(limit("count", count)?))
+    }
+
+    fn take(&self, count: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.take(limit("count", count)?))
+    }
+
+    fn skip(&self, count: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.skip(arguments::count("count", count)?))
+    }
+
+    fn rename(&self, input_columns: Any<'_, '_>, output_columns: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.rename(names("input_columns", input_columns)?, names("output_columns", output_columns)?))
+    }
+
+    fn project(&self, columns: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.project(names("columns", columns)?))
+    }
+
+    fn shard(
+        &self,
+        num_shards: Any<'_, '_>,
+        shard_id: Any<'_, '_>,
+        by: &str,
+        shard_equal_rows: bool,
+    ) -> PyResult<Plan> {
+        let (num_shards, shard_id) =
+            (optional(count, "num_shards", num_shards)?, optional(count, "shard_id", shard_id)?);
+        plan(self.0.shard(Sharding {
+            num_shards,
+            shard_id,
+            by: ShardBy::parse("by", by).map_err(raise)?,
+            equal_rows: shard_equal_rows,
+        }))
+    }
+
+    fn split(&self, sizes: Any<'_, '_>, randomize: bool) -> PyResult<Vec<Plan>> {
+        let fraction = |name: &str, size: Any<'_, '_>| size.extract().map_err(|_| wrong_type(name, "a number", size));
+        let sizes = match each(|_, size| size.hasattr("__index__"), "sizes", sizes)?.contains(&true) {
+            true => SplitSizes::Counts(each(count, "sizes", sizes)?),
+            false => SplitSizes::Fractions(each(fraction, "sizes", sizes)?),
+        };
+        Ok(self.0.split(sizes, randomize).map_err(raise)?.into_iter().map(Plan).collect())
+    }
+
+    fn cache(&self) -> PyResult<Plan> {
+        plan(self.0.cache())
+    }
+
+    fn prefetch(&self, n: Any<'_, '_>) -> PyResult<Plan> {
+        plan(self.0.prefetch(count("n", n)?))
+    }
+
+    /// `owner` is the Python dataset, which holds the plan's callables. With no `num_epochs` there is one epoch.
+    fn iterate(
+        &self,
+        owner: Py<PyAny>,
+        array_type: Py<PyType>,
+        as_dict: bool,
+        columns: Any<'_, '_>,
+        num_epochs: Any<'_, '_>,
+    ) -> PyResult<Rows> {
+        let epochs = match optional(limit, "num_epochs", num_epochs)? {
+            Some(Some(0)) => {
+                return Err(PyValueError::new_err("num_epochs must be positive, or -1 for no limit, not 0"));
+            }
+            Some(limit) => limit.map_or(Epochs::Unlimited, Epochs::Limited),
+            None => Epochs::One,
+        };
+        let iterator = self.0.iter_epochs(epochs, optional(names, "columns", columns)?).map_err(raise)?;
+        Rows::new(columns.py(), iterator, owner, array_type, as_dict)
+    }
+
+    fn set_epoch(&self, epoch: Any<'_, '_>) -> PyResult<()> {
+        count::<u32>("epoch", epoch).map(|epoch| self.0.set_epoch(epoch.into()))
+    }
+
+    fn known_len(&self) -> PyResult<u64> {
+        self.0.known_len().map_err(raise)
+    }
+
+    fn count(&self) -> PyResult<u64> {
+        self.0.count().map_err(raise)
+    }
+
+    fn column_names(&self) -> PyResult<Vec<String>> {
+        Ok(self.0.column_names().map_err(raise)?.to_vec())
+    }
+
+    fn first_row<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let row = self.0.first_row().map_err(raise)?;
+        row.iter().flat_map(|row| row.values()).map(|value| delivered(ndarray(py), value, false)).collect()
+    }
+
+    fn batch_size(&self) -> Option<usize> {
+        self.0.batch_size()
+    }
+
+    fn repeat_count(&self) -> Option<u64> {
+        self.0.repeat_count()
+    }
+
+    fn explain(&self) -> PyResult<String> {
+        self.0.explain().map_err(raise)
+    }
+
+    fn save(&self, path: PathBuf, num_files: Any<'_, '_>) -> PyResult<Vec<std::ffi::OsString>> {
+        Ok(self
+            .0
+            .save(&path, count("num_files", num_files)?)
+            .map_err(raise)?
+            .into_iter()
+            .map(PathBuf::into_os_string)
+            .collect())
+    }
+}

@@ -1,0 +1,304 @@
+"""The dataset, with a method for each stage."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from penstock._native import dataset as native
+from penstock._native.dataset import BatchInfo, Iterator
+from penstock.tensor import Tensor
+
+Columns = str | Sequence[str]
+Function = Callable[..., Any]
+OnError = Literal["raise", "skip"]
+PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
+
+
+def _options(
+    input_columns: Columns | None = None,
+    output_columns: Columns | None = None,
+    num_parallel_workers: int | None = None,
+    on_error: OnError = "raise",
+) -> dict[str, Any]:
+    return dict(locals())
+
+
+def _callback(function: Function | None) -> native.Callback | None:
+    return None if function is None else native.Callback([function])
+
+
+class Dataset:
+    """Rows of named columns. Each stage returns a new dataset, and leaves this one as it is."""
+
+    def __init__(self, plan: native.Plan, *held: object) -> None:
+        self._plan = plan
+        # A plan refers to users' callables weakly, so that the garbage collector sees every cycle through them.
+        self._held = held
+
+    def _then(self, plan: native.Plan, *held: object) -> Dataset:
+        return Dataset(plan, self._held, *held)
+
+    def map(
+        self,
+        operations: Function | Sequence[Function],
+        input_columns: Columns | None = None,
+        output_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+        *,
+        on_error: OnError = "raise",
+        python_multiprocessing: bool = False,
+        max_rowsize: int | None = None,
+    ) -> Dataset:
+        """Applies a function, or several in turn, to `input_columns`, which default to the first column.
+
+        A returned tuple is several columns. As many outputs as inputs replace them in place; otherwise the outputs come
+        first, then the other columns. `python_multiprocessing` and `max_rowsize` are MindSpore's, and have no effect.
+        """
+        callback = native.Callback(operations if isinstance(operations, list | tuple) else [operations])
+        options = _options(input_columns, output_columns, num_parallel_workers, on_error)
+        return self._then(self._plan.map(callback, options), callback)
+
+    def map_rows(
+        self,
+        fn: Callable[[dict[str, Any]], Mapping[str, Any]],
+        num_parallel_workers: int | None = None,
+        *,
+        on_error: OnError = "raise",
+    ) -> Dataset:
+        """Applies a function from a dict of every column to a dict of the new ones."""
+        callback = native.Callback([fn])
+        return self._then(self._plan.map_rows(callback, _options(None, None, num_parallel_workers, on_error)), callback)
+
+    def filter(
+        self,
+        predicate: Function,
+        input_columns: Columns | None = None,
+        num_parallel_workers: int | None = None,
+        *,
+        on_error: OnError = "raise",
+    ) -> Dataset:
+        """Keeps the rows for which `predicate` is true. It gets `input_columns`, which default to all."""
+        callback = native.Callback([predicate])
+        options = _options(input_columns, None, num_parallel_workers, on_error)
+        return self._then(self._plan.filter(callback, options), callback)
+
+    def flat_map(self, func: Callable[..., Dataset]) -> Dataset:
+        """Replaces each row by the rows of the dataset that `func` makes from its columns."""
+        callback = native.Callback([func])
+        return self._then(self._plan.flat_map(callback), callback)
+
+    def apply(self, func: Callable[[Dataset], Dataset]) -> Dataset:
+        """Returns `func(self)`, so that a run of stages can be named and reused."""
+        dataset = func(self)
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"apply needs a function that returns a dataset, not {type(dataset).__name__}")
+        return dataset
+
+    def shuffle(self, buffer_size: int | None = None) -> Dataset:
+        """Draws each row from a pool of `buffer_size`. With no size it permutes all the rows, by position."""
+        return self._then(self._plan.shuffle(buffer_size))
+
+    def batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        per_batch_map: Function | None = None,
+        input_columns: Columns | None = None,
+        output_columns: Columns | None = None,
+        *,
+        num_parallel_workers: int | None = None,
+    ) -> Dataset:
+        """Stacks rows along a new first axis.
+
+        `per_batch_map` gets a list for each of `input_columns` and then a `BatchInfo`, and returns a list for each of
+        `output_columns`.
+        """
+        size = native.Callback([batch_size]) if callable(batch_size) else batch_size
+        function = _callback(per_batch_map)
+        options = _options(input_columns, output_columns, num_parallel_workers)
+        return self._then(self._plan.batch(size, drop_remainder, False, None, function, options), size, function)
+
+    def padded_batch(
+        self,
+        batch_size: int | Callable[[BatchInfo], int],
+        drop_remainder: bool = False,
+        pad_info: PadInfo | None = None,
+        *,
+        num_parallel_workers: int | None = None,
+    ) -> Dataset:
+        """Pads rows to one shape and stacks them. By default each column is padded to its longest, with 0.
+
+        `pad_info` is `{column: (shape, value)}`. A shape or size of `None` is the longest, and a fixed size also cuts.
+        """
+        size = native.Callback([batch_size]) if callable(batch_size) else batch_size
+        options = _options(num_parallel_workers=num_parallel_workers)
+        return self._then(self._plan.batch(size, drop_remainder, True, pad_info, None, options), size)
+
+    def bucket_batch_by_length(
+        self,
+        column_names: Columns,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., int] | None = None,
+        pad_info: PadInfo | None = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Makes padded batches of rows of similar length. A length equal to a boundary goes in the bucket above it."""
+        length = _callback(element_length_function)
+        plan = self._plan.bucket_batch_by_length(
+            column_names,
+            bucket_boundaries,
+            bucket_batch_sizes,
+            length,
+            pad_info,
+            pad_to_bucket_boundary,
+            drop_remainder,
+        )
+        return self._then(plan, length)
+
+    def unbatch(self) -> Dataset:
+        """Splits each row along its first axis."""
+        return self._then(self._plan.unbatch())
+
+    def repeat(self, count: int | None = None) -> Dataset:
+        """Makes `count` passes into one epoch. `None` or -1 repeats without end."""
+        return self._then(self._plan.repeat(count))
+
+    def take(self, count: int | None = -1) -> Dataset:
+        """Keeps the first `count` rows. `None` or -1 keeps all."""
+        return self._then(self._plan.take(count))
+
+    def skip(self, count: int) -> Dataset:
+        """Leaves out the first `count` rows."""
+        return self._then(self._plan.skip(count))
+
+    def rename(self, input_columns: Columns, output_columns: Columns) -> Dataset:
+        """Renames columns, all at once and each in its place."""
+        return self._then(self._plan.rename(input_columns, output_columns))
+
+    def project(self, columns: Columns) -> Dataset:
+        """Keeps these columns, in this order."""
+        return self._then(self._plan.project(columns))
+
+    def zip(self, datasets: Dataset | Sequence[Dataset]) -> Dataset:
+        """Puts the columns of `datasets` after this one's, for as long as the shortest lasts."""
+        return _join(native.Plan.zip, [self, *_several(datasets)])
+
+    def concat(self, datasets: Dataset | Sequence[Dataset]) -> Dataset:
+        """Puts the rows of `datasets` after this one's. They must have the same columns."""
+        return _join(native.Plan.concat, [self, *_several(datasets)])
+
+    def __add__(self, other: Dataset) -> Dataset:
+        return self.concat(other)
+
+    def split(self, sizes: Sequence[int] | Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
+        """Divides the rows by counts or fractions. Each part has the same members in every epoch and process."""
+        return tuple(self._then(plan) for plan in self._plan.split(sizes, randomize))
+
+    def shard(
+        self,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        by: Literal["row", "file"] = "row",
+        shard_equal_rows: bool = False,
+    ) -> Dataset:
+        """Keeps every `num_shards`th row, or file. The defaults are the environment's `WORLD_SIZE` and `RANK`.
+
+        A later `batch` gives every shard the same number of steps. `shard_equal_rows` repeats a row instead.
+        """
+        return self._then(self._plan.shard(num_shards, shard_id, by, shard_equal_rows))
+
+    def cache(self) -> Dataset:
+        """Keeps the rows in memory after one whole pass. What comes before it always runs as epoch 0."""
+        return self._then(self._plan.cache())
+
+    def prefetch(self, n: int) -> Dataset:
+        """Keeps `n` rows or batches ready where memory allows, in place of the config's prefetch size."""
+        return self._then(self._plan.prefetch(n))
+
+    def __iter__(self) -> Iterator:
+        """One epoch, as a list of tensors for each row."""
+        return self._plan.iterate(self, Tensor, False, None, None)
+
+    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False) -> Iterator:
+        """Yields a dict of tensors for each row, or of plain arrays. Each `for` over it is one epoch."""
+        return self._plan.iterate(self, np.ndarray if output_numpy else Tensor, True, None, num_epochs)
+
+    def create_tuple_iterator(
+        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False
+    ) -> Iterator:
+        """Yields a list of tensors for each row, or of plain arrays. Each `for` over it is one epoch."""
+        return self._plan.iterate(self, np.ndarray if output_numpy else Tensor, False, columns, num_epochs)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop this epoch. Loops count epochs by themselves, so this is only for going back or ahead."""
+        self._plan.set_epoch(epoch)
+
+    def save(self, path: str | os.PathLike[str], num_files: int = 1) -> list[str]:
+        """Writes one epoch as TFRecord files, atomically, and returns their paths. A `.gz` suffix compresses them."""
+        return self._plan.save(path, num_files)
+
+    def explain(self) -> str:
+        """The plan as written and as it runs, and the rules that fired or declined."""
+        return self._plan.explain()
+
+    def __len__(self) -> int:
+        """The rows in one epoch. It raises `TypeError` if only reading the data would tell."""
+        return self._plan.known_len()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get_dataset_size(self) -> int:
+        """The rows in one epoch, counted if need be. An endless repeat counts as one pass."""
+        return self._plan.count()
+
+    def get_col_names(self) -> list[str]:
+        return self._plan.column_names()
+
+    def output_shapes(self) -> list[list[int]]:
+        """The shape of each column in the first row."""
+        return [list(getattr(value, "shape", ())) for value in self._plan.first_row()]
+
+    def output_types(self) -> list[np.dtype[Any]]:
+        """The dtype of each column in the first row."""
+        return [value.dtype if isinstance(value, np.ndarray) else np.dtype(object) for value in self._plan.first_row()]
+
+    def get_batch_size(self) -> int:
+        """The size of the last batch stage: 1 if there is none, and -1 if it varies."""
+        return self._plan.batch_size() or -1
+
+    def get_repeat_count(self) -> int:
+        """The count of the last repeat: 1 if there is none, and -1 if it is endless."""
+        return self._plan.repeat_count() or -1
+
+    def num_classes(self) -> int | None:
+        """The number of classes, if the source knows them."""
+        return len(self.get_class_indexing()) or None
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """Each class's label by its name. It is empty unless the source knows its classes."""
+        return {}
+
+
+def _several(datasets: Dataset | Sequence[Dataset]) -> Sequence[Dataset]:
+    return datasets if isinstance(datasets, list | tuple) else [datasets]  # type: ignore[list-item]
+
+
+def _join(join: Callable[[list[native.Plan]], native.Plan], datasets: Sequence[Dataset]) -> Dataset:
+    for dataset in datasets:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"only datasets can be joined, not {type(dataset).__name__}")
+    return Dataset(join([dataset._plan for dataset in datasets]), *(dataset._held for dataset in datasets))
+
+
+def zip(datasets: Sequence[Dataset]) -> Dataset:
+    """Puts the columns of a tuple of datasets side by side, for as long as the shortest lasts."""
+    if not isinstance(datasets, tuple | list):
+        raise TypeError(f"zip needs a tuple of datasets, not {type(datasets).__name__}")
+    return _join(native.Plan.zip, datasets)
