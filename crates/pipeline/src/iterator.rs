@@ -8,7 +8,7 @@ use std::task::Poll;
 use serde_json::Value as Json;
 
 use crate::data::{Names, Row, Rows};
-use crate::exec::{Context, Flow, Process, Purpose, Session, Stop, WHOLE, lock};
+use crate::exec::{Context, Flow, Process, Purpose, Session, Stop, lock};
 use crate::host::host;
 use crate::plan::{Length, Steps};
 use crate::state::{Saved, State};
@@ -210,10 +210,14 @@ impl RowIterator {
         }
     }
 
-    fn end_epoch(&mut self) {
+    fn end_epoch(&mut self) -> Result<()> {
+        let saved = match self.pass.flow.as_mut().map(|flow| self.session.block_on(|| flow.carry())) {
+            Some(Err(Stop::Raise(error))) => return Err(error),
+            carried => carried.and_then(Result::ok).unwrap_or_default(),
+        };
         self.count_epoch();
-        let saved = self.pass.flow.take().map(|mut flow| flow.visit(WHOLE, Purpose::Carry)).unwrap_or_default();
         self.pass = Pass { epoch: self.pass.epoch + 1, saved, ..Pass::default() };
+        Ok(())
     }
 
     /// The next row, or `None` at the end of an epoch.
@@ -239,9 +243,9 @@ impl RowIterator {
                 match pulled {
                     Some(rows) => self.pass.ready = rows,
                     // A state saved after an epoch's last row goes on with the next epoch, not with an empty one.
-                    None if self.pass.resumed => self.end_epoch(),
+                    None if self.pass.resumed => self.end_epoch()?,
                     None => {
-                        self.end_epoch();
+                        self.end_epoch()?;
                         self.epochs_done += 1;
                         return Ok(Poll::Ready(None));
                     }

@@ -4,10 +4,6 @@ mod dataset;
 
 use pyo3::prelude::*;
 
-/// Rows are made on one thread and freed on another, which the system's allocator is slow at.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Adds a submodule that `import` and type checkers can find by its full name.
 fn add_submodule(
     parent: &Bound<'_, PyModule>,

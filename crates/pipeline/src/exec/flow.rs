@@ -50,9 +50,18 @@ pub enum Purpose {
 pub struct Visit {
     pub purpose: Purpose,
     pub saved: Saved,
+    /// What a restored stage is still waiting for before it can tell what it carries.
+    unsettled: Option<Stop>,
 }
 
 impl Visit {
+    /// Notes the outcome of catching up with a restored position, which a pass that ended at once never had to do.
+    pub fn settle(&mut self, outcome: Result<(), Stop>) {
+        if let Err(stop @ (Stop::Pending | Stop::Raise(_))) = outcome {
+            self.unsettled.get_or_insert(stop);
+        }
+    }
+
     /// The stage's own details, when saving to resume.
     pub fn details<T: Serialize>(&self, details: impl FnOnce() -> T) -> Option<Json> {
         (self.purpose == Purpose::Resume).then(|| Entry::encode(&details()))
@@ -125,10 +134,15 @@ impl Flow {
         self.end.is_some()
     }
 
-    pub fn next(&mut self, want: usize) -> Result<Rows, Stop> {
+    fn catch_up(&mut self) -> Result<(), Stop> {
         while self.reached < self.target {
             self.reached += self.pull(|stream, at, target| stream.skip(at, target - at))?;
         }
+        Ok(())
+    }
+
+    pub fn next(&mut self, want: usize) -> Result<Rows, Stop> {
+        self.catch_up()?;
         let rows = self.pull(|stream, at, _| stream.next(at, want.min(Flow::MOST_ROWS)))?;
         debug_assert!((1..=want).contains(&rows.len()));
         self.reached += rows.len() as u64;
@@ -169,6 +183,9 @@ impl Flow {
     }
 
     pub fn locate(&mut self, at: u64, visit: &mut Visit) {
+        if visit.purpose == Purpose::Carry && visit.unsettled.is_none() {
+            visit.settle(self.catch_up());
+        }
         let saw_end = at > self.target && self.has_ended() && visit.purpose == Purpose::Carry;
         let at = if saw_end { WHOLE } else { at.min(self.target) };
         let entry =
@@ -179,9 +196,16 @@ impl Flow {
     }
 
     pub fn visit(&mut self, at: u64, purpose: Purpose) -> Saved {
-        let mut visit = Visit { purpose, saved: Saved::new() };
+        let mut visit = Visit { purpose, saved: Saved::new(), unsettled: None };
         self.locate(at, &mut visit);
         visit.saved
+    }
+
+    /// What the next pass inherits from this one, which has ended.
+    pub fn carry(&mut self) -> Result<Saved, Stop> {
+        let mut visit = Visit { purpose: Purpose::Carry, saved: Saved::new(), unsettled: None };
+        self.locate(WHOLE, &mut visit);
+        visit.unsettled.map_or(Ok(visit.saved), Err)
     }
 
     pub fn tally(&self) -> Option<Tally> {

@@ -160,20 +160,21 @@ impl<T> Task<T> {
 #[derive(Default)]
 pub struct Demand {
     step: u64,
-    this_step: usize,
-    last_step: usize,
+    /// In this step and the two before it.
+    amounts: [usize; 3],
 }
 
 impl Demand {
     pub fn note(&mut self, session: &Session, amount: usize) {
         let step = session.steps.load(Relaxed);
         if std::mem::replace(&mut self.step, step) != step {
-            self.last_step = std::mem::take(&mut self.this_step);
+            self.amounts = [0, self.amounts[0], self.amounts[1]];
         }
-        self.this_step += amount;
+        self.amounts[0] += amount;
     }
 
+    /// One large step, such as the one that fills a shuffle, does not count.
     pub fn per_step(&self) -> usize {
-        self.last_step
+        self.amounts[1].min(self.amounts[2])
     }
 }

@@ -62,17 +62,17 @@ impl Window {
         Window { input, op, node, prefetch, measure, demand, staged, jobs, rows_in_jobs, ready }
     }
 
-    fn has_room(&self, want: usize) -> bool {
+    fn has_room(&self) -> bool {
         let Some(measure) = self.measure.filter(|_| !self.jobs.is_empty()) else { return self.jobs.is_empty() };
         let threads = self.input.session().threads();
-        let wanted = self.prefetch.max(want).max(self.demand.per_step());
+        let wanted = self.prefetch.max(self.demand.per_step());
         (self.jobs.len() <= JOBS_PER_THREAD * threads || self.rows_in_jobs + self.ready.len() < wanted)
             && self.rows_in_jobs * (measure.bytes / measure.rows) < BYTES_PER_THREAD * threads
     }
 
     /// Starts jobs while there is room. Returns the end of the input once every row is in a job.
-    fn top_up(&mut self, want: usize) -> Result<Option<Stop>, Stop> {
-        while self.has_room(want) {
+    fn top_up(&mut self) -> Result<Option<Stop>, Stop> {
+        while self.has_room() {
             let filled = self.input.fill(&mut self.staged, self.measure.map_or(1, Measure::next_job_rows));
             let waiting = matches!(filled, Err(Stop::Pending));
             // A short job is better than an idle thread.
@@ -123,7 +123,7 @@ impl Stream for Window {
         if self.ready.is_empty() {
             _ = self.finish_job();
         }
-        let end = self.top_up(want)?;
+        let end = self.top_up()?;
         if self.ready.is_empty() {
             return Err(end.filter(|_| self.jobs.is_empty()).unwrap_or(Stop::Pending));
         }

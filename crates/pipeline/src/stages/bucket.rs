@@ -134,6 +134,17 @@ struct Sorting {
 }
 
 impl Sorting {
+    fn refill(&mut self) -> Result<(), Stop> {
+        if let Some(refill) = &mut self.refill {
+            let mut rows = refill.poll(&mut self.input)?;
+            self.buckets
+                .iter_mut()
+                .for_each(|bucket| bucket.rows = bucket.positions.iter().filter_map(|at| rows.remove(at)).collect());
+            self.refill = None;
+        }
+        Ok(())
+    }
+
     fn length_of(&self, row: &Run) -> Result<usize> {
         let (table, index) = (row.table().expect("the row is not a fault"), row.range().start);
         let columns = find_columns(STAGE, &table.names, &self.stage.columns)?;
@@ -187,13 +198,7 @@ impl Sorting {
 
 impl Stream for Sorting {
     fn next(&mut self, at: u64, _: usize) -> Result<Rows, Stop> {
-        if let Some(refill) = &mut self.refill {
-            let mut rows = refill.poll(&mut self.input)?;
-            self.buckets
-                .iter_mut()
-                .for_each(|bucket| bucket.rows = bucket.positions.iter().filter_map(|at| rows.remove(at)).collect());
-            self.refill = None;
-        }
+        self.refill()?;
         loop {
             let Some(row) = self.held.front() else {
                 match self.input.next(if self.calls { 1 } else { 1024 }) {
@@ -233,6 +238,7 @@ impl Stream for Sorting {
     fn locate(&mut self, at: u64, visit: &mut Visit) -> Option<Json> {
         let &mut (_, Emitted { used, seen, .. }) = self.emitted.find(at, visit);
         if visit.purpose == Purpose::Carry {
+            visit.settle(self.refill());
             self.input.locate(if at == WHOLE { at } else { seen }, visit);
             return None;
         }

@@ -74,7 +74,11 @@ impl Stream for Concatenating {
         loop {
             let arm = *self.starts.latest();
             match self.arms[arm].next(want) {
-                Err(Stop::End(None)) if arm + 1 < self.arms.len() => self.starts.push(at, arm + 1),
+                Err(Stop::End(None)) if arm + 1 < self.arms.len() => {
+                    // A later save needs what the arm carries, and cannot wait for it.
+                    self.arms[arm].carry()?;
+                    self.starts.push(at, arm + 1);
+                }
                 pulled => return Ok(aligned(&self.node, pulled?)),
             }
         }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::data::Rows;
 use crate::error::ensure;
-use crate::exec::{Context, Flow, Indexed, Lazy, Marks, Purpose, Stop, Stream, Visit, WHOLE};
+use crate::exec::{Context, Flow, Indexed, Lazy, Marks, Stop, Stream, Visit, WHOLE};
 use crate::plan::{Facts, Length, Role, Stage, Steps, Tally, stage};
 use crate::{Dataset, Result};
 
@@ -96,7 +96,7 @@ impl Repeating {
             }
             _ => {}
         }
-        let carried = pass.flow.visit(WHOLE, Purpose::Carry);
+        let carried = pass.flow.carry()?;
         let flow = self.cx.repeated(number, self.count).with_saved(carried).open(&self.input)?;
         self.passes.push(at, Pass { number, flow });
         self.has_rows = false;

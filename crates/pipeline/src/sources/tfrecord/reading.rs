@@ -18,6 +18,7 @@ const INTERLEAVED_FILES: usize = 16;
 const BLOCK_BYTES: usize = 256 << 10;
 /// What all the slots together keep ready.
 const READ_AHEAD: std::ops::RangeInclusive<usize> = 2 << 20..=64 << 20;
+const MOST_FILES_AHEAD: usize = 32;
 /// A restore reads at most this many records again, or one pull's worth.
 const MARK_EVERY: u64 = 256;
 
@@ -48,6 +49,7 @@ pub fn open(source: &TFRecord, cx: &Context, node: &Dataset) -> Result<Lazy> {
         files,
         next_file: mark.next_file,
         upcoming: VecDeque::new(),
+        files_ahead: 1,
         demand: Demand::default(),
         marks: Marks::new(mark.at, mark.clone()),
     };
@@ -79,6 +81,7 @@ struct Reading {
     next_file: usize,
     /// Files from `next_file` on that are being read already, so that small files do not each cost a wait.
     upcoming: VecDeque<Feed<Run>>,
+    files_ahead: usize,
     demand: Demand,
     marks: Marks<Mark>,
 }
@@ -106,9 +109,7 @@ impl Reading {
                 self.slots[index].feed = Some(self.feed(self.slots[index].file, self.slots[index].cursor));
             }
         }
-        // More as more files go by, up to a bound that keeps the open descriptors few.
-        let ahead = (self.next_file - self.slots.len().min(self.next_file) + 1).min(32);
-        while self.upcoming.len() < ahead && self.next_file + self.upcoming.len() < self.files.len() {
+        while self.upcoming.len() < self.files_ahead && self.next_file + self.upcoming.len() < self.files.len() {
             self.upcoming.push_back(self.feed(self.next_file + self.upcoming.len(), Cursor::default()));
         }
     }
@@ -132,6 +133,8 @@ impl Reading {
                     self.demand.note(&self.session, bytes);
                 }
                 Err(Stop::End(error)) if error.is_none() || self.source.on_error == OnError::Skip => {
+                    let small = slot.cursor.offset < BLOCK_BYTES as u64;
+                    self.files_ahead = if small { MOST_FILES_AHEAD.min(2 * self.files_ahead) } else { 1 };
                     self.slots.pop_front();
                     if self.next_file < self.files.len() {
                         self.slots.push_front(Slot {

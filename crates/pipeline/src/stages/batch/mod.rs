@@ -149,8 +149,10 @@ impl Stage for Batch {
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
         let mut input = cx.open_lazy(node.input())?;
-        // Work can wait for the batch unless the cuts depend on its outcome, or a user's function needs it first.
-        if node.input().facts().holes || self.per_batch_map.is_some() {
+        // Work can wait for the batch, unless the cuts depend on its outcome, or it is itself the stacking of batches,
+        // or a user's function needs it first.
+        let Facts { holes, batched, .. } = *node.input().facts();
+        if holes || batched || self.per_batch_map.is_some() {
             input = input.forced();
         }
         input.absorb(|flow, before, cost| {

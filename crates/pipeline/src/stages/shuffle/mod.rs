@@ -54,8 +54,7 @@ impl Stage for Shuffle {
         let Details { draws, checkpoint, pulled } = cx.details(node)?.unwrap_or_else(fresh);
         let positions = Pool::new(self.buffer_size, checkpoint, draws).replay(pulled, cx.position(node));
         let positions = positions.ok_or_else(|| Error::Value("the state of a shuffle is damaged".into()))?;
-        let refill = Refill::new(positions.positions(), pulled);
-        let refill = Some((refill, positions.positions()));
+        let refill = Some((Refill::new(positions.positions(), pulled), positions.positions()));
         let (input, size) = (cx.open(node.input())?, self.buffer_size);
         cx.flow(node, Shuffling { input, size, pool: positions.map(|_| None), refill, pulled, swept: 0, unswept: 0 })
     }
@@ -74,6 +73,15 @@ struct Shuffling {
 }
 
 impl Shuffling {
+    fn refill(&mut self) -> Result<(), Stop> {
+        if let Some((refill, positions)) = &mut self.refill {
+            let mut rows = refill.poll(&mut self.input)?;
+            positions.iter().enumerate().for_each(|(slot, position)| *self.pool.slot(slot) = rows.remove(position));
+            self.refill = None;
+        }
+        Ok(())
+    }
+
     /// Copies the rows that have outlived most of their chunk. Otherwise the pool would keep about ln(chunk size) times
     /// its own size alive.
     fn sweep(&mut self, incoming: usize) {
@@ -96,11 +104,7 @@ impl Shuffling {
 
 impl Stream for Shuffling {
     fn next(&mut self, _: u64, want: usize) -> Result<Rows, Stop> {
-        if let Some((refill, positions)) = &mut self.refill {
-            let mut rows = refill.poll(&mut self.input)?;
-            positions.iter().enumerate().for_each(|(slot, position)| *self.pool.slot(slot) = rows.remove(position));
-            self.refill = None;
-        }
+        self.refill()?;
         loop {
             let emitted: Rows = match self.input.next((self.size - 1 - self.pool.len()).saturating_add(want)) {
                 Ok(rows) => {
@@ -123,6 +127,7 @@ impl Stream for Shuffling {
         let ahead = self.size as u64 - 1;
         let input_at = |at: u64| if at == 0 { 0 } else { at.saturating_add(ahead) };
         if visit.purpose == Purpose::Carry {
+            visit.settle(self.refill());
             self.input.locate(input_at(at), visit);
             return Some(Entry::encode(&Details { draws: self.pool.draws_at(at), checkpoint: 0, pulled: 0 }));
         }
