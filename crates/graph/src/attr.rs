@@ -96,6 +96,7 @@ impl Attr {
     pub fn ty(&self) -> Type {
         match self {
             Attr::Array(array) => Type::array(array.dtype(), array.shape()),
+            Attr::None => Type::named("none"),
             Attr::Bool(_) => Type::named("bool"),
             Attr::Int(_) => Type::named("int"),
             Attr::Float(_) => Type::named("float"),

@@ -14,6 +14,7 @@ mod op;
 mod parse;
 mod print;
 mod rule;
+mod svg;
 mod types;
 mod verify;
 

@@ -1,6 +1,8 @@
 //! The private module `penstock._native`. It converts values and lets go of the interpreter; behaviour lives below it.
 
 mod dataset;
+mod function;
+mod graph;
 
 use pyo3::prelude::*;
 
@@ -20,5 +22,7 @@ fn add_submodule(
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    add_submodule(module, "dataset", dataset::register)
+    add_submodule(module, "dataset", dataset::register)?;
+    add_submodule(module, "function", function::register)?;
+    add_submodule(module, "graph", graph::register)
 }

@@ -1,0 +1,152 @@
+//! Where paths meet. Numbers arrive as block parameters, and a site moves whatever needs a slot.
+
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
+use penstock_runtime::emit::{Builder, Native, Reg, Slot, Test, Width};
+use penstock_runtime::{Ty, Value};
+
+use super::{Fallible, Translator, machine_type, reg, value};
+use crate::native::{home, type_of, visit_regs};
+use crate::site::Task;
+
+#[derive(Clone)]
+pub(super) struct Join {
+    pub block: Block,
+    places: Vec<(Native, Ty)>,
+    pub is_reached: bool,
+}
+
+/// What one path hands to a join.
+#[derive(Default)]
+pub(super) struct Handover {
+    pub regs: Vec<Reg>,
+    pub moves: Vec<(Native, (Native, Ty))>,
+    /// Slots that stay as they are, because the path passes a join's own value back to it.
+    kept: Vec<Slot>,
+}
+
+impl Translator<'_> {
+    pub(super) fn new_join(&mut self, types: impl IntoIterator<Item = Ty>) -> Join {
+        let places = types.into_iter().map(|ty| (self.storage.place(&ty), ty)).collect();
+        Join { block: self.new_block(), places, is_reached: false }
+    }
+
+    /// Ends the current block with a jump that gives `natives` to a join.
+    pub(super) fn go_to(&mut self, join: &mut Join, natives: &[Native], mut released: Vec<Slot>) -> Fallible {
+        let mut handover = Handover::default();
+        for (native, (place, ty)) in natives.iter().zip(&join.places) {
+            self.hand_over(native, place, ty, &mut handover)
+                .ok_or_else(|| format!("{native:?} cannot become {ty:?}"))?;
+        }
+        if !handover.moves.is_empty() {
+            let (operands, results): (Vec<_>, Vec<_>) = handover.moves.into_iter().unzip();
+            released.retain(|slot| !handover.kept.contains(slot));
+            self.call_site(Task::Move, None, &operands, released, results);
+        }
+        let arguments: Vec<BlockArg> = handover.regs.into_iter().map(|reg| value(reg).into()).collect();
+        self.cursor().ins().jump(join.block, &arguments);
+        join.is_reached = true;
+        Ok(())
+    }
+
+    /// Carries on from a join, and gives what arrived there.
+    pub(super) fn resume_at(&mut self, join: &Join) -> Vec<Native> {
+        self.switch_to(join.block);
+        join.places.iter().map(|(place, ty)| self.arrived(join.block, place, ty)).collect()
+    }
+
+    fn arrived(&mut self, block: Block, place: &Native, ty: &Ty) -> Native {
+        let mut parts = |places: &[Native]| {
+            places.iter().zip(ty.parts().unwrap_or(&[])).map(|(place, ty)| self.arrived(block, place, ty)).collect()
+        };
+        match place {
+            Native::Tuple(places) => Native::Tuple(parts(places)),
+            Native::Slice(places) => Native::Slice(parts(places)),
+            Native::Array(_) => self.load_place(place, ty),
+            _ => {
+                let mut native = place.clone();
+                visit_regs(&mut native, false, &mut |word, width| {
+                    *word = reg(self.function.dfg.append_block_param(block, machine_type(width)))
+                });
+                native
+            }
+        }
+    }
+
+    /// Puts `native` in the form of `place`. `None` if its type is not within `ty`.
+    pub(super) fn hand_over(
+        &mut self,
+        native: &Native,
+        place: &Native,
+        ty: &Ty,
+        handover: &mut Handover,
+    ) -> Option<()> {
+        match (native, place) {
+            (_, Native::Known(_)) => {}
+            (_, Native::Array(_) | Native::Boxed(_)) if home(native) == home(place) => {
+                handover.kept.extend(home(place))
+            }
+            (_, Native::Array(_) | Native::Boxed(_)) => {
+                handover.moves.push((native.clone(), (place.clone(), ty.clone())))
+            }
+            (_, Native::Number(num, _)) => {
+                handover.regs.push(self.number_reg(native).filter(|_| native.num() == Some(*num))?)
+            }
+            (Native::Tuple(parts), Native::Tuple(places)) | (Native::Slice(parts), Native::Slice(places))
+                if parts.len() == places.len() =>
+            {
+                parts
+                    .iter()
+                    .zip(places)
+                    .zip(ty.parts()?)
+                    .try_for_each(|((part, place), ty)| self.hand_over(part, place, ty, handover))?;
+            }
+            (Native::Range(parts), Native::Range(_)) => handover.regs.extend(parts),
+            (Native::Known(Value::Range(range)), Native::Range(_)) => {
+                handover
+                    .regs
+                    .extend([range.start, range.stop, range.step].map(|part| self.constant(Width::Int, part as u64)));
+            }
+            (_, Native::Union(_, places)) => self.hand_over_members(native, places, handover)?,
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn number_reg(&mut self, native: &Native) -> Option<Reg> {
+        match native {
+            Native::Number(_, reg) => Some(*reg),
+            _ => native.known()?.number().map(|number| self.constant(Width::of(number.num.dtype()), number.bits)),
+        }
+    }
+
+    fn hand_over_members(&mut self, native: &Native, places: &[Native], handover: &mut Handover) -> Option<()> {
+        let (old_tag, members) = if let Native::Union(tag, members) = native {
+            (Some(*tag), &members[..])
+        } else {
+            (None, std::slice::from_ref(native))
+        };
+        let position =
+            |member: &Native| places.iter().position(|place| type_of(place).merge(&type_of(member)).is_some());
+        let positions: Vec<usize> = members.iter().map(position).collect::<Option<_>>()?;
+        let b: &mut dyn Builder = self;
+        let first = b.int(positions[0] as i64);
+        handover.regs.push(match old_tag {
+            Some(tag) if positions.iter().copied().eq(0..positions.len()) => tag,
+            Some(tag) => positions.iter().enumerate().skip(1).fold(first, |picked, (old, &new)| {
+                let (here, new) = (b.test_with(Test::Equal, tag, old as i64), b.int(new as i64));
+                b.select(here, new, picked)
+            }),
+            None => first,
+        });
+        for (position, place) in places.iter().enumerate() {
+            if let Native::Number(num, _) = place {
+                let source = positions
+                    .iter()
+                    .position(|&other| other == position)
+                    .and_then(|member| self.number_reg(&members[member]));
+                handover.regs.push(source.unwrap_or_else(|| self.constant(Width::of(num.dtype()), 0)));
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,149 @@
+//! One op: its fast path if it has one for these inputs, a branch for each member of a union, or a call of its `eval`.
+
+use penstock_graph::{Effects, Node};
+use penstock_runtime::emit::{Builder, Native, Reg, Test};
+use penstock_runtime::{Action, Def, Risk, Ty};
+
+use super::edges::Join;
+use super::{Emitting, Fallible, Translator, spread, value};
+use crate::native::type_of;
+use crate::site::Task;
+
+/// An op with more combinations of union members than this is left to its `eval`.
+const MOST_BRANCHES: usize = 12;
+
+fn combinations(natives: &[Native]) -> usize {
+    natives.iter().fold(1, |count, native| match native {
+        Native::Union(_, members) => count.saturating_mul(members.len()),
+        Native::Tuple(parts) | Native::Slice(parts) => count.saturating_mul(combinations(parts)),
+        _ => count,
+    })
+}
+
+fn first_union(natives: &[Native]) -> Option<(Reg, usize)> {
+    natives.iter().find_map(|native| match native {
+        Native::Union(tag, members) => Some((*tag, members.len())),
+        Native::Tuple(parts) | Native::Slice(parts) => first_union(parts),
+        _ => None,
+    })
+}
+
+/// The natives as they are when the register `tag` holds `position`.
+fn narrowed(natives: &[Native], tag: Reg, position: usize) -> Vec<Native> {
+    let narrow = |native: &Native| match native {
+        Native::Union(own, members) if *own == tag => members[position.min(members.len() - 1)].clone(),
+        Native::Tuple(parts) => Native::Tuple(narrowed(parts, tag, position)),
+        Native::Slice(parts) => Native::Slice(narrowed(parts, tag, position)),
+        _ => native.clone(),
+    };
+    natives.iter().map(narrow).collect()
+}
+
+impl<'a> Translator<'a> {
+    pub(super) fn op(&mut self, node: &'a Node, action: Action) -> Fallible {
+        let inputs = self.inputs(node);
+        let Some(def) = Def::of(node.op()) else {
+            self.receive(Task::Act(action), Some(node), &inputs, node.results());
+            return Ok(());
+        };
+        let (native, is_own) = self.apply(node, def, &inputs, false)?;
+        if is_own {
+            self.own(node.results(), vec![native]);
+        } else {
+            self.natives.insert(node.result(), native);
+        }
+        Ok(())
+    }
+
+    fn result_type(&self, node: &Node) -> Ty {
+        self.types.of(node.result()).clone()
+    }
+
+    fn eval(&mut self, node: &Node, def: &Def, inputs: &[Native]) -> Native {
+        self.results_of(Task::Act(Action::Eval(def.eval)), Some(node), inputs, vec![self.result_type(node)]).remove(0)
+    }
+
+    /// The result, and whether any slots in it are its own.
+    fn apply(
+        &mut self,
+        node: &'a Node,
+        def: &'static Def,
+        inputs: &[Native],
+        is_branch: bool,
+    ) -> Fallible<(Native, bool)> {
+        // A member of a union may settle what the union does not.
+        let types: Vec<Ty> =
+            if is_branch { inputs.iter().map(type_of).collect() } else { self.types.inputs(node).into_vec() };
+        let constant = if is_branch { def.result_type(&types) } else { self.result_type(node) }.constant();
+        let is_idle =
+            || !self.types.touches(node).has(Effects::WRITES | Effects::DRAWS) && def.risk_with(&types) == Risk::Safe;
+        if let Some(constant) = constant.filter(|_| is_idle()) {
+            return Ok((spread(&constant), false));
+        }
+
+        let facts = self.ordered.len();
+        self.emitting = Some(Emitting { node, slow: None, rejoins: false });
+        let fast = def.emit.and_then(|emit| emit(self, inputs));
+        let Emitting { slow, rejoins, .. } = self.emitting.take().expect("it was just set");
+        // What the fast path checked holds afterwards only if there is no other way to get there.
+        if rejoins || fast.is_none() || is_branch {
+            self.ordered.truncate(facts);
+        }
+        match (fast, slow) {
+            (Some(fast), None) => Ok((fast, false)),
+            (Some(fast), Some(slow)) if !rejoins => {
+                self.in_cold(slow, |this| this.finish_with(Task::Act(Action::Eval(def.eval)), node, inputs));
+                Ok((fast, false))
+            }
+            (Some(fast), Some(slow)) => {
+                let mut join = self.new_join([self.result_type(node)]);
+                self.go_to(&mut join, &[fast], Vec::new())?;
+                self.in_cold(slow, |this| {
+                    let result = this.eval(node, def, inputs);
+                    this.hand_result(&mut join, result, true)
+                })?;
+                Ok((self.resume_at(&join).remove(0), true))
+            }
+            (None, _) => {
+                if let Some(slow) = slow {
+                    self.jump(slow);
+                    self.switch_to(slow);
+                }
+                let is_worthwhile =
+                    (def.emit.is_some() || !def.effects.has(Effects::READS)) && combinations(inputs) <= MOST_BRANCHES;
+                match first_union(inputs).filter(|_| is_worthwhile) {
+                    Some((tag, count)) => self.dispatch(node, def, inputs, tag, count).map(|native| (native, true)),
+                    None => Ok((self.eval(node, def, inputs), true)),
+                }
+            }
+        }
+    }
+
+    fn hand_result(&mut self, join: &mut Join, result: Native, is_own: bool) -> Fallible {
+        let released = if is_own { crate::native::homes(&result) } else { Vec::new() };
+        self.go_to(join, &[result], released)
+    }
+
+    fn dispatch(
+        &mut self,
+        node: &'a Node,
+        def: &'static Def,
+        inputs: &[Native],
+        tag: Reg,
+        count: usize,
+    ) -> Fallible<Native> {
+        let mut join = self.new_join([self.result_type(node)]);
+        // Later members tend to be what a variable holds once a loop is under way.
+        for position in (0..count).rev() {
+            let others = (position > 0).then(|| self.new_block());
+            if let Some(others) = others {
+                let here = (self as &mut dyn Builder).test_with(Test::Equal, tag, position as i64);
+                self.leave_if(value(here), false, others);
+            }
+            let (result, is_own) = self.apply(node, def, &narrowed(inputs, tag, position), true)?;
+            self.hand_result(&mut join, result, is_own)?;
+            others.into_iter().for_each(|others| self.switch_to(others));
+        }
+        Ok(self.resume_at(&join).remove(0))
+    }
+}

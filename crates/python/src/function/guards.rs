@@ -1,0 +1,126 @@
+//! The conditions under which a compiled function may run again.
+//!
+//! Compiling reads globals, attributes and arguments. Each call repeats those reads, in order, and checks that it finds
+//! what was found then. The same pass gathers the graph's inputs.
+
+use penstock_runtime::{ArrayTy, Ty, Value};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyType};
+use pyo3::{PyTraverseError, PyVisit};
+use smallvec::SmallVec;
+
+use super::Converter;
+
+/// How an object is reached. A number that is not a position names an earlier read.
+pub(super) enum Step {
+    /// The callable is at position 0, and its arguments follow.
+    Given(usize),
+    /// From the first of the dicts that has the name: a function's globals, and then its built-ins.
+    Variable([Py<PyDict>; 2], Py<PyString>),
+    /// What a cell of a closure holds.
+    Cell(Py<PyAny>),
+    Attribute(usize, Py<PyString>),
+    Item(usize, Py<PyAny>),
+}
+
+pub(super) enum Expect {
+    /// This very object: a module, a function or a class.
+    Same(Py<PyAny>),
+    /// This immutable value, which this object had.
+    Equal(Py<PyAny>, Value),
+    /// The next input, of this type.
+    Input(Ty),
+    /// A tuple or a list, as the type says, of this length.
+    Sequence(Py<PyType>, usize),
+    /// Any instance of this class. What matters about it has reads of its own.
+    Instance(Py<PyType>),
+    /// The same object as an earlier read.
+    Again(usize),
+}
+
+pub(super) struct Read {
+    pub step: Step,
+    pub expect: Expect,
+    /// As the user would write it: `self.scale`.
+    pub path: String,
+}
+
+impl Step {
+    #[inline]
+    pub fn follow<'py>(
+        &self,
+        py: Python<'py>,
+        given: &[Bound<'py, PyAny>],
+        earlier: &[Bound<'py, PyAny>],
+    ) -> Option<Bound<'py, PyAny>> {
+        match self {
+            Step::Given(position) => given.get(*position).cloned(),
+            Step::Variable(dicts, name) => dicts.iter().find_map(|dict| dict.bind(py).get_item(name).ok()?),
+            Step::Cell(cell) => cell.bind(py).getattr(pyo3::intern!(py, "cell_contents")).ok(),
+            Step::Attribute(object, name) => earlier[*object].getattr(name).ok(),
+            Step::Item(container, key) => earlier[*container].get_item(key).ok(),
+        }
+    }
+}
+
+/// Code for a weaker type would work, but more slowly than it need.
+#[inline]
+fn is_exactly(ty: &Ty, value: &Value) -> bool {
+    match (ty, value) {
+        (Ty::Array(ty), Value::Array(array)) => *ty == ArrayTy::of(array),
+        (Ty::Any, _) => Ty::of_argument(value) == Ty::Any,
+        _ => ty.admits(value),
+    }
+}
+
+/// The inputs for this call, if every read finds what it expects.
+#[inline]
+pub(super) fn gather<'py>(
+    py: Python<'py>,
+    reads: &[Read],
+    given: &[Bound<'py, PyAny>],
+    converter: &mut Converter<'py>,
+    inputs: &mut SmallVec<[Value; 8]>,
+) -> bool {
+    let mut objects: SmallVec<[Bound<'py, PyAny>; 24]> = SmallVec::new();
+    inputs.clear();
+    reads.iter().all(|Read { step, expect, .. }| {
+        let Some(object) = step.follow(py, given, &objects) else { return false };
+        let holds = match expect {
+            Expect::Same(known) => object.is(known),
+            Expect::Equal(known, value) => {
+                object.is(known)
+                    || converter.value(&object).is_ok_and(|found| found.is_some_and(|found| found.is_same(value)))
+            }
+            Expect::Input(ty) => match converter.value(&object) {
+                Ok(Some(value)) if is_exactly(ty, &value) => {
+                    inputs.push(value);
+                    true
+                }
+                _ => false,
+            },
+            Expect::Sequence(class, len) => {
+                object.get_type_ptr().cast() == class.as_ptr() && object.len().is_ok_and(|found| found == *len)
+            }
+            Expect::Instance(class) => object.get_type_ptr().cast() == class.as_ptr(),
+            Expect::Again(earlier) => object.is(&objects[*earlier]),
+        };
+        objects.push(object);
+        holds
+    })
+}
+
+impl Read {
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        match &self.step {
+            Step::Variable(dicts, _) => dicts.iter().try_for_each(|dict| visit.call(dict))?,
+            Step::Cell(cell) => visit.call(cell)?,
+            _ => {}
+        }
+        match &self.expect {
+            Expect::Same(object) => visit.call(object),
+            Expect::Instance(class) => visit.call(class),
+            _ => Ok(()),
+        }
+    }
+}

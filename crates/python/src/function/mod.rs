@@ -1,0 +1,24 @@
+//! Compiled functions: reading a Python callable, and calling the result.
+
+mod call;
+mod convert;
+mod errors;
+mod generators;
+mod guards;
+mod host;
+mod jit;
+mod objects;
+mod snapshot;
+mod syntax;
+
+use pyo3::prelude::*;
+
+pub(crate) use call::supervised;
+pub(crate) use convert::{Converter, dtype_object, dtype_of};
+pub(crate) use errors::{CompileError, compile_error, runtime_error};
+pub(crate) use snapshot::{Argument, snapshot};
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("CompileError", module.py().get_type::<CompileError>())?;
+    module.add_class::<jit::Jit>()
+}

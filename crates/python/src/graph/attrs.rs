@@ -1,0 +1,52 @@
+//! Attributes as Python objects, and back.
+
+use numpy::PyArrayDescr;
+use penstock_array::DType;
+use penstock_graph::Attr;
+use penstock_runtime::Value;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType};
+
+use super::PyGraph;
+use crate::function::{Converter, dtype_of, runtime_error};
+
+pub(super) fn dtype(object: &Bound<'_, PyAny>) -> PyResult<DType> {
+    let descr = PyArrayDescr::new(object.py(), object)?;
+    dtype_of(&descr).ok_or_else(|| PyTypeError::new_err(format!("a graph cannot hold the dtype {descr}")))
+}
+
+fn from_value(value: &Value) -> penstock_runtime::Result<Attr> {
+    match value {
+        Value::Array(array) => array.to_array().map(Attr::Array),
+        Value::Tuple(items) | Value::List(items) => {
+            items.iter().map(from_value).collect::<Result<_, _>>().map(Attr::List)
+        }
+        _ => Ok(value.to_attr()),
+    }
+}
+
+/// Arrays are copied, and lists become tuples.
+pub(super) fn from_python(object: &Bound<'_, PyAny>) -> PyResult<Attr> {
+    let mut converter = Converter::new(object.py());
+    match converter.value(object)? {
+        Some(value) => from_value(&value).map_err(|error| runtime_error(object.py(), &error)),
+        None if object.is_instance_of::<PyType>() => dtype(object).map(Attr::DType),
+        None if let Ok(graph) = object.cast::<PyGraph>() => graph.try_borrow()?.verified().map(Attr::Graph),
+        None => {
+            Err(PyTypeError::new_err(format!("a graph cannot hold a value of type `{}`", object.get_type().name()?)))
+        }
+    }
+}
+
+pub(super) fn to_python<'py>(py: Python<'py>, attr: &Attr) -> PyResult<Bound<'py, PyAny>> {
+    match attr {
+        Attr::Graph(graph) => PyGraph { graph: graph.clone() }.into_bound_py_any(py),
+        Attr::List(items) => {
+            PyTuple::new(py, items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?)
+                .map(Bound::into_any)
+        }
+        _ => Converter::new(py).object(&Value::from_attr(attr)),
+    }
+}

@@ -1,0 +1,167 @@
+//! Runs the steps of a [`Plan`] on one tile.
+
+use std::mem::MaybeUninit;
+
+use super::chain::{LINKS, Link, STRETCH, chain};
+use super::kernel::BLOCK;
+use super::plan::{CONSTANTS, OUTPUT, Splat, Step, TEMPORARIES};
+use super::tiles::Sink;
+use super::{Kernel, Lane, Plan, Simple};
+use crate::{NdArray, Number, Result, Value};
+
+/// The limits within which a plan needs no more scratch space than the stack can spare.
+const SMALL_COUNT: usize = 256;
+const SMALL_TEMPORARIES: usize = 3;
+const SMALL_SOURCES: usize = 8;
+
+/// Only the registers that a plan uses are ever set or read.
+pub(super) struct Registers([MaybeUninit<Lane>; OUTPUT + 1]);
+
+impl Registers {
+    #[inline(always)]
+    pub fn new() -> Registers {
+        Registers([const { MaybeUninit::uninit() }; OUTPUT + 1])
+    }
+
+    /// Sets all but the sources and the output. `temporaries` must have room for the plan's, `room` bytes each.
+    #[inline]
+    pub fn prepare(&mut self, plan: &Plan, temporaries: *mut u8, room: usize) {
+        self.set(0, Lane::UNUSED);
+        for (index, splat) in plan.constants.iter().enumerate() {
+            self.set(CONSTANTS + index, Lane { start: splat.0.as_ptr().cast_mut().cast(), stride: 0 });
+        }
+        (0..plan.temporaries)
+            .for_each(|index| self.set(TEMPORARIES + index, Lane::dense(temporaries.wrapping_add(index * room), 0)));
+    }
+
+    #[inline]
+    pub fn set(&mut self, register: usize, lane: Lane) {
+        self.0[register].write(lane);
+    }
+
+    /// # Safety
+    /// The register must have been set.
+    #[inline]
+    pub unsafe fn get(&self, register: u16) -> Lane {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.0[register as usize].assume_init() }
+    }
+
+    /// # Safety
+    /// The sources and the output must be set to lanes that [`Kernel::run`] accepts.
+    #[inline]
+    pub unsafe fn run(&mut self, mut steps: &[Step], count: usize) {
+        while let [step, rest @ ..] = steps {
+            let chained = step.chained as usize;
+            // SAFETY: a step reads sources, constants and what earlier steps wrote, each as the dtype that it has.
+            unsafe {
+                if chained > 1 && count * step.kernel.size >= STRETCH && self.run_chain(&steps[..chained], count) {
+                    steps = &steps[chained..];
+                    continue;
+                }
+                self.run_step(step, 0, count);
+            }
+            steps = rest;
+        }
+    }
+
+    /// Runs a step on `count` elements from `start`.
+    #[inline(always)]
+    unsafe fn run_step(&mut self, step: &Step, start: usize, count: usize) {
+        // SAFETY: the contract is that of `run`.
+        unsafe {
+            let out = Lane::dense(self.get(step.output).start, step.kernel.size);
+            self.set(step.output as usize, out);
+            let [a, b, c] = step.inputs;
+            step.kernel.run(
+                count,
+                out.skip(start),
+                &[self.get(a).skip(start), self.get(b).skip(start), self.get(c).skip(start)],
+            );
+        }
+    }
+
+    /// Says whether it could, which it cannot if the chain starts from a number.
+    #[inline(never)]
+    unsafe fn run_chain(&mut self, steps: &[Step], count: usize) -> bool {
+        let (head, last, size) = (&steps[0], &steps[steps.len() - 1], steps[0].kernel.size);
+        let mut links = [const { MaybeUninit::<(Link, Lane)>::uninit() }; LINKS];
+        // SAFETY: the contract is that of `run`. A link's other operand is never a result from within its chain.
+        unsafe {
+            let first = self.get(head.running());
+            let Some(run) = chain(head.kernel.output).filter(|_| first.stride != 0) else { return false };
+            for (slot, step) in links.iter_mut().zip(steps) {
+                let link = step.link.expect("each step of a chain is a link");
+                slot.write((link, if link.op == Simple::Square { first } else { self.get(link.other) }));
+            }
+            let (bytes, out) = (count * size / STRETCH * STRETCH, Lane::dense(self.get(last.output).start, size));
+            run(bytes, first, links[..steps.len()].assume_init_ref(), out.start);
+            if bytes < count * size {
+                steps.iter().for_each(|step| self.run_step(step, bytes / size, count - bytes / size));
+            }
+            self.set(last.output as usize, out);
+        }
+        true
+    }
+}
+
+/// Combines `count` dense elements by halves, overwriting them.
+///
+/// # Safety
+/// There must be at least one, of the kernel's dtype.
+pub(crate) unsafe fn fold_in_place(kernel: &Kernel, start: *mut u8, mut count: usize) -> Number {
+    let lane = Lane::dense(start, kernel.size);
+    // SAFETY: every lane lies within the elements.
+    unsafe {
+        while count >= 8 {
+            let half = if count >= 2 * BLOCK { count / (2 * BLOCK) * BLOCK } else { count / 2 };
+            count -= half;
+            kernel.run(half, lane, &[lane, lane.skip(count), Lane::UNUSED]);
+        }
+        let total = Lane { start, stride: 0 };
+        kernel.run_strided(count - 1, total, &[total, lane.skip(1), Lane::UNUSED]);
+        Number::read(kernel.output, start)
+    }
+}
+
+impl Plan {
+    /// One of the arrays, if they are all small, row-major and of one shape, as [`Self::run_small`] needs.
+    #[inline]
+    pub(super) fn small_model<'a>(&self, arguments: &'a [Value]) -> Option<&'a NdArray> {
+        let mut model: Option<&NdArray> = None;
+        for source in &self.sources {
+            if let Value::Array(array) = &arguments[source.argument] {
+                let alike = model.is_none_or(|model| array.has_shape(model.shape()));
+                model = Some((alike && array.is_contiguous() && array.dtype() == source.dtype).then_some(array)?);
+            }
+        }
+        let fits = self.temporaries <= SMALL_TEMPORARIES && self.sources.len() <= SMALL_SOURCES;
+        model.filter(|model| fits && (1..=SMALL_COUNT).contains(&model.size()))
+    }
+
+    /// The quick way for arguments that have a [model](Self::small_model) of `count` elements, as any output must.
+    #[inline]
+    pub(super) fn run_small(&self, arguments: &[Value], count: usize, sink: Sink) -> Result<Option<Number>> {
+        let mut scratch = MaybeUninit::<[[Splat; SMALL_COUNT / BLOCK]; SMALL_TEMPORARIES + 1]>::uninit();
+        let mut splats = [const { MaybeUninit::<Splat>::uninit() }; SMALL_SOURCES];
+        let (scratch, room) = (scratch.as_mut_ptr().cast::<u8>(), (8 * count).next_multiple_of(64));
+        let mut registers = Registers::new();
+        registers.prepare(self, scratch.wrapping_add(room), room);
+        for (index, (source, splat)) in self.sources.iter().zip(&mut splats).enumerate() {
+            let lane = match &arguments[source.argument] {
+                Value::Array(array) => Lane::dense(array.data(), array.item_size()),
+                number => Lane {
+                    start: splat.write(Splat::of(number.real("ufunc")?.operand(source.dtype)?)).0.as_mut_ptr().cast(),
+                    stride: 0,
+                },
+            };
+            registers.set(index, lane);
+        }
+        registers.set(OUTPUT, Lane::dense(if let Sink::Store(out) = sink { out.data() } else { scratch }, 0));
+        // SAFETY: every source is dense or a splat, and the scratch space holds `count` elements of any dtype.
+        unsafe {
+            registers.run(&self.steps, count);
+            Ok(if let Sink::Fold(kernel) = sink { Some(fold_in_place(kernel, scratch, count)) } else { None })
+        }
+    }
+}

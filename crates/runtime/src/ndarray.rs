@@ -1,0 +1,357 @@
+//! A NumPy array: a buffer seen through an offset and strides. Views alias, and a header never changes.
+//!
+//! Invariant: every index within the shape names an element inside memory that the storage keeps alive.
+
+use penstock_array::{Array, Buffer, BufferMut, DType, Shape};
+use smallvec::SmallVec;
+
+use crate::elementwise::copy_into;
+use crate::error::{ensure, error};
+use crate::memory::{Block, Ref};
+use crate::{Context, Number, Result, Value};
+
+/// Distances in bytes.
+pub(crate) type Strides = SmallVec<[isize; 4]>;
+
+/// NumPy's own limit.
+pub const MOST_AXES: usize = 64;
+
+enum Storage {
+    Owned {
+        _block: Block,
+    },
+    /// Never of another view.
+    View(NdArray),
+    Shared(Buffer),
+    /// The lender's name for the memory.
+    Borrowed(usize),
+}
+
+struct Header {
+    data: *mut u8,
+    dtype: DType,
+    writable: bool,
+    contiguous: bool,
+    item_size: u8,
+    size: usize,
+    shape: Shape,
+    strides: Strides,
+    storage: Storage,
+}
+
+// SAFETY: a header is immutable. As in NumPy, threads that write the same elements race on plain numbers.
+unsafe impl Send for Header {}
+// SAFETY: as above.
+unsafe impl Sync for Header {}
+
+#[derive(Clone)]
+pub struct NdArray(Ref<Header>);
+
+/// A copy that calls nothing for the usual ranks.
+#[inline(always)]
+fn small<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    let first = std::array::from_fn(|index| items.get(index).copied().unwrap_or_default());
+    if items.len() <= 4 { SmallVec::from_buf_and_len(first, items.len()) } else { SmallVec::from_slice(items) }
+}
+
+/// The strides of a dense array whose axes lie in memory in `order`, outermost first.
+#[inline(always)]
+fn strides_in(order: impl DoubleEndedIterator<Item = usize>, dtype: DType, shape: &[usize]) -> Strides {
+    let (mut strides, mut stride) = (small(&[0; MOST_AXES][..shape.len()]), dtype.size());
+    for axis in order.rev() {
+        strides[axis] = stride as isize;
+        stride = stride.wrapping_mul(shape[axis].max(1));
+    }
+    strides
+}
+
+#[inline(always)]
+pub(crate) fn row_major(dtype: DType, shape: &[usize]) -> Strides {
+    strides_in(0..shape.len(), dtype, shape)
+}
+
+/// The bytes that a dense array needs.
+#[inline(always)]
+pub(crate) fn checked_bytes(dtype: DType, shape: &[usize]) -> Result<usize> {
+    ensure!(shape.len() <= MOST_AXES, Value, "maximum supported dimension for an ndarray is currently {MOST_AXES}");
+    let bytes = shape.iter().try_fold(dtype.size(), |bytes, &size| bytes.checked_mul(size.max(1)));
+    let bytes = bytes.filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| {
+        error!(Value, "array is too big; `arr.size * arr.dtype.itemsize` is larger than the maximum possible size.")
+    })?;
+    Ok(if shape.contains(&0) { 0 } else { bytes })
+}
+
+impl NdArray {
+    #[inline(always)]
+    fn new(data: *mut u8, dtype: DType, writable: bool, shape: Shape, strides: Strides, storage: Storage) -> NdArray {
+        let (mut size, mut contiguous, item_size) = (1usize, true, dtype.size());
+        for (&len, &stride) in shape.iter().zip(&strides).rev() {
+            contiguous &= len == 1 || stride == size.wrapping_mul(item_size) as isize;
+            size = size.wrapping_mul(len);
+        }
+        NdArray(Ref::new(Header {
+            data,
+            dtype,
+            writable,
+            contiguous: contiguous || size == 0,
+            item_size: item_size as u8,
+            size,
+            shape,
+            strides,
+            storage,
+        }))
+    }
+
+    #[inline(always)]
+    fn owning(block: Block, dtype: DType, shape: &[usize], strides: Strides) -> NdArray {
+        NdArray::new(block.start(), dtype, true, small(shape), strides, Storage::Owned { _block: block })
+    }
+
+    /// A row-major array whose elements are yet to be written.
+    pub fn empty(dtype: DType, shape: &[usize]) -> Result<NdArray> {
+        Ok(NdArray::owning(Block::new(checked_bytes(dtype, shape)?)?, dtype, shape, row_major(dtype, shape)))
+    }
+
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<NdArray> {
+        Ok(NdArray::owning(Block::zeroed(checked_bytes(dtype, shape)?)?, dtype, shape, row_major(dtype, shape)))
+    }
+
+    /// As [`Self::empty`], with the axes laid out in `order`, outermost first.
+    pub(crate) fn empty_in(order: &[usize], dtype: DType, shape: &[usize]) -> Result<NdArray> {
+        Ok(NdArray::owning(
+            Block::new(checked_bytes(dtype, shape)?)?,
+            dtype,
+            shape,
+            strides_in(order.iter().copied(), dtype, shape),
+        ))
+    }
+
+    /// A row-major array of what `element` gives for each position, cast to `dtype`.
+    pub fn from_fn(dtype: DType, shape: &[usize], mut element: impl FnMut(usize) -> Result<Number>) -> Result<NdArray> {
+        let array = NdArray::empty(dtype, shape)?;
+        for position in 0..array.size() {
+            // SAFETY: the position is inside the new array.
+            unsafe { element(position)?.cast(dtype).write(array.data().add(position * dtype.size())) };
+        }
+        Ok(array)
+    }
+
+    /// A writable copy of row-major `bytes`, which must fill the shape.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<NdArray> {
+        let array = NdArray::empty(dtype, shape)?;
+        assert_eq!(bytes.len(), array.size() * dtype.size(), "an array's data fills its shape");
+        // SAFETY: the new array has that many bytes.
+        unsafe { array.data().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(array)
+    }
+
+    /// A read-only view of `array`, with no copy.
+    pub fn shared(array: &Array) -> NdArray {
+        let (dtype, shape, buffer) = (array.dtype(), array.shape(), array.data().clone());
+        NdArray::new(
+            buffer.start().as_ptr(),
+            dtype,
+            false,
+            shape.into(),
+            row_major(dtype, shape),
+            Storage::Shared(buffer),
+        )
+    }
+
+    /// A view of somebody else's memory, which [`Self::lender`] reports as `token`.
+    ///
+    /// # Safety
+    /// The elements must stay readable, and writable if so declared, for as long as this array or a view of it is used.
+    #[inline]
+    pub unsafe fn borrowed(
+        token: usize,
+        data: *mut u8,
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+        writable: bool,
+    ) -> NdArray {
+        let (shape, strides) = (small(shape), small(strides));
+        NdArray::new(data, dtype, writable, shape, strides, Storage::Borrowed(token))
+    }
+
+    /// Another view of the same memory.
+    ///
+    /// # Safety
+    /// Each of its elements must be an element of the array that owns that memory.
+    #[inline]
+    pub unsafe fn view(&self, data: *mut u8, shape: &[usize], strides: &[isize]) -> NdArray {
+        let (shape, strides) = (small(shape), small(strides));
+        NdArray::new(data, self.dtype(), self.is_writable(), shape, strides, Storage::View(self.base().clone()))
+    }
+
+    pub(crate) fn read_only(&self) -> NdArray {
+        let Header { data, dtype, shape, strides, .. } = &*self.0;
+        NdArray::new(*data, *dtype, false, shape.clone(), strides.clone(), Storage::View(self.base().clone()))
+    }
+
+    /// A view with the given axes of this array, each at most once. An axis that is left out must not be empty.
+    pub(crate) fn with_axes(&self, axes: impl IntoIterator<Item = Option<usize>>) -> NdArray {
+        let axes = axes.into_iter().map(|axis| axis.map_or((1, 0), |axis| (self.shape()[axis], self.strides()[axis])));
+        let (shape, strides): (Shape, Strides) = axes.unzip();
+        // SAFETY: every index of the view is an index of this array, with zero for each axis that is left out.
+        unsafe { self.view(self.data(), &shape, &strides) }
+    }
+
+    /// The view of `len` positions along `axis`, from `start`.
+    pub(crate) fn narrow(&self, axis: usize, start: usize, len: usize) -> NdArray {
+        assert!(start + len <= self.shape()[axis], "a part lies inside its array");
+        let mut shape = self.0.shape.clone();
+        shape[axis] = len;
+        // SAFETY: the range was just checked.
+        unsafe { self.view(self.data().wrapping_offset(start as isize * self.strides()[axis]), &shape, self.strides()) }
+    }
+
+    #[inline]
+    pub fn data(&self) -> *mut u8 {
+        self.0.data
+    }
+
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.0.shape
+    }
+
+    #[inline]
+    pub fn has_shape(&self, shape: &[usize]) -> bool {
+        self.rank() == shape.len() && self.shape().iter().zip(shape).all(|(own, other)| own == other)
+    }
+
+    #[inline]
+    pub fn item_size(&self) -> usize {
+        self.0.item_size.into()
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.0.strides
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.shape.len()
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.0.writable
+    }
+
+    /// Row-major with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.0.contiguous
+    }
+
+    /// Whether neighbours along the last axis are neighbours in memory.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.is_contiguous()
+            || self.shape()[self.rank() - 1] == 1
+            || self.strides()[self.rank() - 1] == self.item_size() as isize
+    }
+
+    /// Identifies the array object, as `id` does.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.0.address()
+    }
+
+    /// The array that this one views, or itself.
+    pub fn base(&self) -> &NdArray {
+        if let Storage::View(base) = &self.0.storage { base } else { self }
+    }
+
+    /// The token under which the memory was [borrowed](Self::borrowed).
+    pub fn lender(&self) -> Option<usize> {
+        if let Storage::Borrowed(token) = self.base().0.storage { Some(token) } else { None }
+    }
+
+    /// Whether the memory is a constant's, which nothing may write.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.base().0.storage, Storage::Shared(_))
+    }
+
+    /// Whether nothing else can reach these elements.
+    #[inline]
+    pub fn is_sole_owner(&self) -> bool {
+        matches!(self.0.storage, Storage::Owned { .. }) && self.0.is_unique()
+    }
+
+    pub(crate) fn as_shared(&self) -> Option<Array> {
+        let Storage::Shared(buffer) = &self.0.storage else { return None };
+        Some(Array::new(self.dtype(), self.shape(), buffer.clone()))
+    }
+
+    pub fn first(&self) -> Option<Number> {
+        // SAFETY: an array that is not empty has an element at `data`.
+        (self.size() > 0).then(|| unsafe { Number::read(self.dtype(), self.data()) })
+    }
+
+    /// The array, or its element if it has no axes, as most NumPy functions give their results.
+    #[inline]
+    pub fn or_scalar(self) -> Value {
+        if self.rank() == 0 { self.first().map_or(Value::None, Number::value) } else { Value::Array(self) }
+    }
+
+    /// Appends the elements to `buffer` in row-major order.
+    pub fn append_to(&self, cx: &mut Context, buffer: &mut BufferMut) -> Result<()> {
+        let (dtype, shape, bytes) = (self.dtype(), self.shape(), checked_bytes(self.dtype(), self.shape())?);
+        let room = buffer.spare(bytes).as_mut_ptr().cast::<u8>();
+        // SAFETY: `room` has space for every element, and each is written before it counts as contents.
+        unsafe {
+            if self.is_contiguous() {
+                room.copy_from_nonoverlapping(self.data(), bytes);
+            } else {
+                copy_into(
+                    cx,
+                    &NdArray::borrowed(0, room, dtype, shape, &row_major(dtype, shape), true),
+                    &self.clone().into(),
+                )?;
+            }
+            buffer.advance(bytes);
+        }
+        Ok(())
+    }
+
+    /// A copy that nobody can write.
+    pub fn to_array(&self) -> Result<Array> {
+        let mut buffer = BufferMut::default();
+        self.append_to(&mut Context::default(), &mut buffer)?;
+        Ok(Array::new(self.dtype(), self.shape(), buffer.freeze()))
+    }
+
+    /// Whether the spans of memory that the two arrays touch have a byte in common.
+    pub(crate) fn may_overlap(&self, other: &NdArray) -> bool {
+        let span = |array: &NdArray| {
+            let reaches = array.shape().iter().zip(array.strides()).map(|(&len, &stride)| (len as isize - 1) * stride);
+            let start = array.data().addr() as isize;
+            reaches.fold((start, start + array.dtype().size() as isize), |(low, high), by| {
+                (low + by.min(0), high + by.max(0))
+            })
+        };
+        let ((a, b), (c, d)) = (span(self), span(other));
+        a < d && c < b
+    }
+
+    /// Whether both name the same elements in the same order.
+    pub(crate) fn coincides_with(&self, other: &NdArray) -> bool {
+        (self.data(), self.dtype(), self.shape(), self.strides())
+            == (other.data(), other.dtype(), other.shape(), other.strides())
+    }
+}

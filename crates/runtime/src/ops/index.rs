@@ -1,0 +1,307 @@
+//! `x[index]` and `x[index] = value`, with ints, slices, `None` and `...`.
+
+use penstock_array::{DType, Shape};
+use penstock_graph::Effects;
+use smallvec::SmallVec;
+
+use super::create::array_of;
+use super::index_emit::{emit_get, emit_set};
+use super::language::safe_if;
+use crate::def::ops;
+use crate::elementwise::copy_into;
+use crate::error::{ensure, error};
+use crate::ndarray::Strides;
+use crate::ufunc::{CHANGING_A_LIST, keeps_kind};
+use crate::{ArrayTy, Context, MOST_AXES, NdArray, Num, Number, Range, Result, Ty, Value, Yields};
+
+const ADVANCED: &str = "an index that is a mask, an array or a list";
+
+/// The positions that a slice picks among `len` items.
+fn positions(parts: &[Value; 3], len: usize) -> Result<Range> {
+    let part = |value: &Value| match value.scalar().filter(|number| number.num.is_index()).and_then(Number::integer) {
+        Some(integer) => Ok(Some(integer.clamp((-i64::MAX).into(), i64::MAX.into()) as i64)),
+        None if value.is_none() => Ok(None),
+        None => Err(error!(Type, "slice indices must be integers or None or have an __index__ method")),
+    };
+    let (step, len) = (part(&parts[2])?.unwrap_or(1), len as i64);
+    ensure!(step != 0, Value, "slice step cannot be zero");
+    let (first, last) = if step > 0 { (0, len) } else { (len - 1, -1) };
+    let place = |index: i64| if index < 0 { index + len } else { index }.clamp(first.min(last), first.max(last));
+    Ok(Range { start: part(&parts[0])?.map_or(first, place), stop: part(&parts[1])?.map_or(last, place), step })
+}
+
+fn position(index: i64, len: usize) -> Option<usize> {
+    usize::try_from(if index < 0 { index.wrapping_add(len as i64) } else { index })
+        .ok()
+        .filter(|&position| position < len)
+}
+
+/// What an index picks from an array.
+enum Picked {
+    Element(*mut u8),
+    View(NdArray),
+}
+
+fn pick(array: &NdArray, index: &Value) -> Result<Picked> {
+    let items = if let Value::Tuple(items) = index { &items[..] } else { std::slice::from_ref(index) };
+    let (mut used, mut ellipses) = (0, 0);
+    for item in items {
+        match (item, item.scalar().map(|number| number.num.dtype())) {
+            (Value::None, _) => {}
+            (Value::Ellipsis, _) => ellipses += 1,
+            (Value::Slice(_), _) => used += 1,
+            (Value::Int(_) | Value::Scalar(..), Some(dtype)) if dtype.is_integer() => used += 1,
+            (Value::Array(_), Some(dtype))
+                if dtype.is_integer()
+                    && items.len() == array.rank()
+                    && items.iter().all(|item| item.scalar().is_some()) =>
+            {
+                used += 1
+            }
+            (Value::Array(_) | Value::List(_) | Value::Tuple(_) | Value::Range(_), _) | (_, Some(DType::Bool)) => {
+                return Err(error!(Unsupported, "{ADVANCED}"));
+            }
+            _ => {
+                return Err(error!(
+                    Index,
+                    "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are valid indices"
+                ));
+            }
+        }
+    }
+    let rank = array.rank();
+    ensure!(ellipses <= 1, Index, "an index can only have a single ellipsis ('...')");
+    ensure!(used <= rank, Index, "too many indices for array: array is {rank}-dimensional, but {used} were indexed");
+    let (mut data, mut shape, mut strides, mut axis) = (array.data(), Shape::new(), Strides::new(), 0);
+    for item in items.iter().chain((ellipses == 0).then_some(&Value::Ellipsis)) {
+        match item {
+            Value::None => {
+                shape.push(1);
+                strides.push(0);
+            }
+            Value::Ellipsis => {
+                shape.extend(array.shape()[axis..axis + rank - used].iter().copied());
+                strides.extend(array.strides()[axis..axis + rank - used].iter().copied());
+                axis += rank - used;
+            }
+            Value::Slice(parts) => {
+                let (range, stride) = (positions(parts, array.shape()[axis])?, array.strides()[axis]);
+                data = data.wrapping_offset((range.start as isize).wrapping_mul(stride));
+                shape.push(range.count() as usize);
+                strides.push(stride.wrapping_mul(range.step as isize));
+                axis += 1;
+            }
+            _ => {
+                let (index, len) = (item.index()?, array.shape()[axis]);
+                let at = position(index, len)
+                    .ok_or_else(|| error!(Index, "index {index} is out of bounds for axis {axis} with size {len}"))?;
+                data = data.wrapping_offset(at as isize * array.strides()[axis]);
+                axis += 1;
+            }
+        }
+    }
+    ensure!(shape.len() <= MOST_AXES, Index, "number of dimensions must be within [0, {MOST_AXES}]");
+    if shape.is_empty() && ellipses == 0 {
+        return Ok(Picked::Element(data));
+    }
+    // SAFETY: every position was checked or clamped against its axis.
+    Ok(Picked::View(unsafe { array.view(data, &shape, &strides) }))
+}
+
+pub(crate) fn get(container: &Value, index: &Value) -> Result<Value> {
+    let at = |len: usize| {
+        let name = || container.type_name();
+        let index = index
+            .index()
+            .map_err(|_| error!(Type, "{} indices must be integers or slices, not {}", name(), index.type_name()))?;
+        position(index, len).ok_or_else(|| error!(Index, "{} index out of range", name()))
+    };
+    match (container, index) {
+        (Value::Array(array), _) => Ok(match pick(array, index)? {
+            // SAFETY: `pick` gives an element of the array.
+            Picked::Element(element) => unsafe { Number::read(array.dtype(), element) }.value(),
+            Picked::View(view) => view.into(),
+        }),
+        (Value::Tuple(items) | Value::List(items), Value::Slice(parts)) => {
+            let range = positions(parts, items.len())?;
+            let picked = (0..range.count()).map(|position| items[range.at(position) as usize].clone());
+            Ok(if matches!(container, Value::List(_)) { Value::list(picked) } else { Value::tuple(picked) })
+        }
+        (Value::Tuple(items) | Value::List(items), _) => Ok(items[at(items.len())?].clone()),
+        (Value::Str(_), _) | (Value::Range(_), Value::Slice(_)) => {
+            Err(error!(Unsupported, "this index into a {}", container.type_name()))
+        }
+        (Value::Range(range), _) => Ok(Value::Int(range.at(at(container.length()? as usize)? as u64))),
+        (Value::Scalar(..), _) => get(&array_of(&mut Context::default(), container, None)?.into(), index),
+        _ => Err(error!(Type, "'{}' object is not subscriptable", container.type_name())),
+    }
+}
+
+/// The items of anything that a `for` can run over.
+pub(crate) fn iterate(iterable: &Value) -> Result<impl Iterator<Item = Value>> {
+    ensure!(!matches!(iterable, Value::Str(_)), Unsupported, "a loop over a string");
+    let len = iterable.length().map_err(|_| error!(Type, "'{}' object is not iterable", iterable.type_name()))?;
+    Ok((0..len).map(|position| get(iterable, &Value::Int(position)).expect("a position below the length has an item")))
+}
+
+/// `out[...] = value`.
+pub(crate) fn assign(cx: &mut Context, out: &NdArray, value: &Value) -> Result<()> {
+    ensure!(out.is_writable(), Value, "assignment destination is read-only");
+    if let Some(number) = value.number() {
+        return copy_into(cx, out, &number.stored(out.dtype())?.value());
+    }
+    let from = if let Value::Array(array) = value { array.clone() } else { array_of(cx, value, Some(out.dtype()))? };
+    let spare = from.rank().saturating_sub(out.rank());
+    ensure!(spare == 0 || value.array().is_some(), Value, "setting an array element with a sequence.");
+    let drops = spare > 0 && from.shape()[..spare].iter().all(|&len| len == 1);
+    copy_into(cx, out, &if drops { from.with_axes((spare..from.rank()).map(Some)) } else { from }.into())
+}
+
+fn set(cx: &mut Context, container: &Value, index: &Value, value: &Value) -> Result<()> {
+    let array = match container {
+        Value::Array(array) => array,
+        Value::List(_) => return Err(error!(Unsupported, "{CHANGING_A_LIST}")),
+        _ => return Err(error!(Type, "'{}' object does not support item assignment", container.type_name())),
+    };
+    ensure!(array.is_writable(), Value, "assignment destination is read-only");
+    match pick(array, index)? {
+        Picked::View(view) => assign(cx, &view, value),
+        Picked::Element(element) => {
+            let number = match (value, value.scalar()) {
+                (Value::Array(_), Some(number)) => number.cast(array.dtype()),
+                (_, Some(number)) => number.stored(array.dtype())?,
+                _ if array.dtype() == DType::Bool => Number::int(value.truth()?.into()).cast(DType::Bool),
+                (Value::Tuple(_) | Value::List(_), _) if array.dtype().is_integer() => value.real("int")?,
+                (Value::Array(_) | Value::Tuple(_) | Value::List(_), _) => {
+                    return Err(error!(Value, "setting an array element with a sequence."));
+                }
+                _ => return Err(error!(Unsupported, "storing a {} in an array", value.type_name())),
+            };
+            // SAFETY: `pick` gives an element of the array, which is writable.
+            unsafe { number.write(element) };
+            Ok(())
+        }
+    }
+}
+
+fn index_items(index: &Ty) -> &[Ty] {
+    if let Ty::Tuple(items) = index { items } else { std::slice::from_ref(index) }
+}
+
+fn is_position(ty: &Ty) -> bool {
+    !ty.members().is_empty()
+        && ty.members().iter().all(|member| member.num().is_some_and(|num| num.dtype().is_integer()))
+}
+
+/// The type of a part of an array, and whether taking it is sure to work.
+fn picked_type(array: ArrayTy, index: &Ty) -> Option<(Ty, bool)> {
+    let items = index_items(index);
+    let (mut used, mut has_ellipsis, mut safe) = (0, false, true);
+    // For each axis of the result, whether it is the array's last axis with its stride, or has one element.
+    let mut dense: SmallVec<[bool; 4]> = SmallVec::new();
+    let taken = items.iter().filter(|item| !matches!(item, Ty::Known(Value::None | Value::Ellipsis))).count();
+    let rest = array.rank.checked_sub(taken)?;
+    let is_dense = |axis: usize| array.dense && axis + 1 == array.rank;
+    for item in items {
+        match item {
+            Ty::Known(Value::None) => dense.push(true),
+            Ty::Known(Value::Ellipsis) if !std::mem::replace(&mut has_ellipsis, true) => {
+                dense.extend((used..used + rest).map(is_dense));
+                used += rest;
+            }
+            Ty::Slice(parts) => {
+                dense.push(is_dense(used) && parts[2] == Ty::NONE);
+                let step_is_safe = parts[2] == Ty::NONE || matches!(parts[2], Ty::Known(Value::Int(step)) if step != 0);
+                safe &= step_is_safe && parts[..2].iter().all(|part| is_position(part) || *part == Ty::NONE);
+                used += 1;
+            }
+            _ if is_position(item) => (used, safe) = (used + 1, false),
+            _ => return None,
+        }
+    }
+    dense.extend((used..array.rank).map(is_dense));
+    let view = Ty::Array(ArrayTy { rank: dense.len(), dense: dense.last().is_none_or(|dense| *dense), ..array });
+    Some((if dense.is_empty() && !has_ellipsis { Ty::Number(Num::NumPy(array.dtype)) } else { view }, safe))
+}
+
+/// The type of an item at an unknown position.
+pub(crate) fn item_type(container: &Ty) -> Ty {
+    match container.widened() {
+        Ty::Array(array) => picked_type(array, &Ty::INT).map_or(Ty::Any, |(ty, _)| ty),
+        Ty::Tuple(items) | Ty::List(items) if !items.is_empty() => Ty::join_all(items.iter().cloned()),
+        Ty::Range => Ty::INT,
+        _ => Ty::Any,
+    }
+}
+
+/// The positions that a constant index picks from `len` items, and whether it is a slice.
+pub(super) fn constant_positions(index: &Value, len: usize) -> Option<(Vec<usize>, bool)> {
+    match index {
+        Value::Slice(parts) => {
+            positions(parts, len).ok().map(|range| ((0..range.count()).map(|at| range.at(at) as usize).collect(), true))
+        }
+        _ => Some((vec![position(index.index().ok()?, len)?], false)),
+    }
+}
+
+fn get_type(types: &[Ty]) -> Option<(Ty, bool)> {
+    match (&types[0], types[1].constant()) {
+        (Ty::Array(array), _) => picked_type(*array, &types[1]),
+        (Ty::Tuple(items) | Ty::List(items), Some(index)) => {
+            let (picked, is_slice) = constant_positions(&index, items.len())?;
+            let mut picked = picked.into_iter().map(|position| items[position].clone());
+            let kind = if matches!(types[0], Ty::List(_)) { Ty::List } else { Ty::Tuple };
+            Some((if is_slice { Ty::sequence(kind, picked) } else { picked.next()? }, true))
+        }
+        (container, _) => types[1].is_index().then(|| (item_type(container), false)),
+    }
+}
+
+fn refuses_index(types: &[Ty]) -> Option<&'static str> {
+    let advanced =
+        |item: &Ty| matches!(item, Ty::List(_) | Ty::Tuple(_)) || item.array().is_some_and(|array| array.rank > 0);
+    types[0].array().and(index_items(&types[1]).iter().any(advanced).then_some(ADVANCED))
+}
+
+ops! {
+    /// `x[index]`. A part of an array is a view.
+    GET_ITEM = GetItem("x, index") {
+        eval: |_, inputs| get(&inputs[0], &inputs[1]),
+        infer: |types| Some(get_type(types).map_or(Ty::Any, |(ty, _)| ty)),
+        risk: |types| safe_if(get_type(types).is_some_and(|(_, safe)| safe)),
+        emit: Some(emit_get),
+        yields: Yields::Alias,
+        refuses: refuses_index,
+    }
+    /// `x[index] = value`.
+    SET_ITEM = SetItem("x, index, value") {
+        effects: Effects::READS.and(Effects::WRITES).and(Effects::RAISES),
+        eval: |cx, inputs| set(cx, &inputs[0], &inputs[1], &inputs[2]).map(|()| Value::None),
+        infer: |_| Some(Ty::NONE),
+        emit: Some(emit_set),
+        refuses: |types| matches!(types[0], Ty::List(_)).then_some(CHANGING_A_LIST).or(refuses_index(types)),
+    }
+    /// What the `out` argument of a ufunc does with its result.
+    STORE_OUT = StoreOut("out, result") {
+        effects: Effects::READS.and(Effects::WRITES).and(Effects::RAISES),
+        eval: |cx, inputs| {
+            let out = inputs[0].array().ok_or_else(|| error!(Type, "return arrays must be of ArrayType"))?;
+            ensure!(out.is_writable(), Value, "output array is read-only");
+            let from = array_of(cx, &inputs[1], None)?;
+            ensure!(keeps_kind(from.dtype(), out.dtype()), Type, "Cannot cast ufunc output from {} to {}", from.dtype(), out.dtype());
+            copy_into(cx, out, &from.into()).map(|()| inputs[0].clone())
+        },
+        infer: |types| Some(types[0].clone()),
+        yields: Yields::Alias,
+    }
+    /// Sets every element.
+    FILL = Fill("a, value") {
+        calls: &[".fill()"],
+        effects: Effects::READS.and(Effects::WRITES).and(Effects::RAISES),
+        eval: |cx, inputs| {
+            ensure!(inputs[1].scalar().is_some(), Value, "setting an array element with a sequence.");
+            inputs[0].array().map_or(Ok(()), |array| assign(cx, array, &inputs[1])).map(|()| Value::None)
+        },
+        infer: |_| Some(Ty::NONE),
+    }
+}

@@ -1,0 +1,197 @@
+//! The ops behind Python's syntax: tuples, slices, truth, identity, unpacking and variables.
+
+use penstock_graph::Effects;
+
+use super::compare::{self, equal};
+use super::reduce;
+use crate::def::ops;
+use crate::emit::{Binary, Native, Test};
+use crate::error::{ensure, error};
+use crate::{Num, Result, Risk, Ty, Value, Yields};
+
+pub(super) fn safe_if(condition: bool) -> Risk {
+    if condition { Risk::Safe } else { Risk::Raises }
+}
+
+pub(super) fn known_bool(value: bool) -> Ty {
+    Ty::Known(Value::Bool(value))
+}
+
+/// Whether there is only one object with this value.
+fn is_singleton(value: &Value) -> bool {
+    matches!(value, Value::None | Value::Ellipsis | Value::Bool(_) | Value::Scalar(penstock_array::DType::Bool, _))
+}
+
+fn is(x: &Value, y: &Value) -> Result<bool> {
+    let decided = is_singleton(x) || matches!(x, Value::Array(_) | Value::List(_)) || x.type_name() != y.type_name();
+    ensure!(decided, Unsupported, "`is` between two values of type {}", x.type_name());
+    Ok(x.is_same(y))
+}
+
+fn is_bound(ty: &Ty) -> bool {
+    !matches!(ty, Ty::Any | Ty::Known(Value::Unbound))
+}
+
+fn has_length(ty: &Ty, count: &Ty) -> bool {
+    matches!((ty, count), (Ty::Tuple(items) | Ty::List(items), Ty::Known(Value::Int(count))) if items.len() as i64 == *count)
+}
+
+fn contains(cx: &mut crate::Context, container: &Value, item: &Value) -> Result<bool> {
+    match (container, item.number().and_then(|number| number.integer())) {
+        (Value::Tuple(items) | Value::List(items), _) => {
+            items.iter().try_fold(false, |found, candidate| Ok(found || equal(candidate, item)?))
+        }
+        (Value::Range(range), Some(integer)) => {
+            let (offset, step) = (integer - i128::from(range.start), i128::from(range.step));
+            Ok(offset % step == 0 && (0..i128::from(range.count())).contains(&(offset / step)))
+        }
+        (Value::Array(_), _) => {
+            cx.donated = 0;
+            let matches = compare::ufuncs::EQUAL.eval(cx, &[container.clone(), item.clone()])?;
+            reduce::ANY_OF.eval(cx, &[matches, Value::None, Value::Bool(false)])?.truth()
+        }
+        (Value::Str(_) | Value::Range(_), _) => Err(error!(Unsupported, "this `in` on a {}", container.type_name())),
+        _ => Err(error!(Type, "argument of type '{}' is not iterable", container.type_name())),
+    }
+}
+
+ops! {
+    /// `(a, b, ...)`.
+    MAKE_TUPLE = Tuple("...") {
+        effects: Effects::NONE,
+        eval: |_, items| Ok(Value::tuple(items.iter().cloned())),
+        infer: |types| Some(Ty::sequence(Ty::Tuple, types.iter().cloned())),
+        risk: |_| Risk::Safe,
+        emit: Some(|_, items| Some(Native::Tuple(items.to_vec()))),
+        yields: Yields::Alias,
+    }
+    /// `[a, b, ...]`.
+    MAKE_LIST = List("...") {
+        effects: Effects::NONE,
+        eval: |_, items| Ok(Value::list(items.iter().cloned())),
+        infer: |types| Some(Ty::sequence(Ty::List, types.iter().cloned())),
+        risk: |_| Risk::Safe,
+        yields: Yields::Alias,
+    }
+    /// `start:stop:step`.
+    MAKE_SLICE = Slice("start, stop, step") {
+        effects: Effects::NONE,
+        eval: |_, parts| Ok(Value::slice([0, 1, 2].map(|position| parts[position].clone()))),
+        infer: |types| Some(Ty::sequence(Ty::Slice, types.iter().cloned())),
+        risk: |_| Risk::Safe,
+        emit: Some(|_, parts| Some(Native::Slice(parts.to_vec()))),
+        yields: Yields::Alias,
+    }
+    /// `bool(x)`.
+    TRUTH = Truth("x=False") {
+        calls: &["builtins.bool"],
+        eval: |_, inputs| inputs[0].truth().map(Value::Bool),
+        infer: |types| Some(if let Ty::Tuple(items) = &types[0] { known_bool(!items.is_empty()) } else { Ty::BOOL }),
+        risk: |types| safe_if(types[0].is_immutable()),
+        emit: Some(|b, inputs| b.truth(&inputs[0]).map(Native::bool)),
+        forwards: |types| types[0].num() == Some(Num::Bool),
+    }
+    /// `not x`.
+    NOT = Not("x") {
+        eval: |_, inputs| inputs[0].truth().map(|truth| Value::Bool(!truth)),
+        infer: |_| Some(Ty::BOOL),
+        risk: |types| safe_if(types[0].is_immutable()),
+        emit: Some(|b, inputs| b.truth(&inputs[0]).map(|truth| Native::bool(b.with(Binary::Xor, truth, 1)))),
+    }
+    /// `x is y`.
+    IS = Is("x, y") {
+        effects: Effects::RAISES,
+        eval: |_, inputs| is(&inputs[0], &inputs[1]).map(Value::Bool),
+        infer: |types| Some(match types {
+            [Ty::Any, _] | [_, Ty::Any] => Ty::BOOL,
+            [x, y] if x.merge(y).is_none() && types.iter().any(|ty| ty.constant().as_ref().is_some_and(is_singleton)) => known_bool(false),
+            _ => Ty::BOOL,
+        }),
+        risk: |types| safe_if(types.iter().any(|ty| ty.constant().as_ref().is_some_and(is_singleton))),
+    }
+    /// `item in container`.
+    CONTAINS = Contains("container, item") {
+        eval: |cx, inputs| contains(cx, &inputs[0], &inputs[1]).map(Value::Bool),
+        infer: |_| Some(Ty::BOOL),
+        emit: Some(|b, inputs| {
+            let Native::Tuple(items) = &inputs[0] else { return None };
+            let none = b.int(0);
+            let found = items.iter().try_fold(none, |found, candidate| {
+                let same = compare::ufuncs::EQUAL.emit(b, &[candidate.clone(), inputs[1].clone()])?;
+                b.truth(&same).map(|same| b.binary(Binary::Or, found, same))
+            });
+            found.map(Native::bool)
+        }),
+    }
+    /// `yes if condition else no`, with both worked out already.
+    SELECT = Select("condition, yes, no") {
+        eval: |_, inputs| Ok(inputs[if inputs[0].truth()? { 1 } else { 2 }].clone()),
+        infer: |types| Some(match types[0].constant().and_then(|condition| condition.truth().ok()) {
+            Some(condition) => types[if condition { 1 } else { 2 }].clone(),
+            None => types[1].join(&types[2]),
+        }),
+        risk: |types| safe_if(types[0].is_immutable()),
+        emit: Some(|b, inputs| b.truth(&inputs[0]).and_then(|condition| b.choose(condition, &inputs[1], &inputs[2]))),
+        yields: Yields::Alias,
+    }
+    /// Gives `x`, once it is known to have `count` items.
+    UNPACK = Unpack("x, count") {
+        eval: |_, inputs| {
+            let found = inputs[0].length().map_err(|_| error!(Type, "cannot unpack non-iterable {} object", inputs[0].type_name()))?;
+            let count = inputs[1].index()?;
+            ensure!(found <= count, Value, "too many values to unpack (expected {count})");
+            ensure!(found == count, Value, "not enough values to unpack (expected {count}, got {found})");
+            Ok(inputs[0].clone())
+        },
+        infer: |types| Some(types[0].clone()),
+        risk: |types| safe_if(has_length(&types[0], &types[1])),
+        emit: Some(|b, inputs| {
+            let (len, count) = (inputs[0].array()?.axes.first()?.0, b.index(&inputs[1])?);
+            let fits = b.test(Test::Equal, len, count);
+            b.guard(fits);
+            Some(inputs[0].clone())
+        }),
+        yields: Yields::Alias,
+        forwards: |types| has_length(&types[0], &types[1]),
+    }
+    /// Reads a variable that may not have been assigned.
+    BOUND = Bound("x, name") {
+        effects: Effects::RAISES,
+        eval: |_, inputs| match inputs {
+            [Value::Unbound, name] => {
+                Err(error!(UnboundLocal, "cannot access local variable {name:?} where it is not associated with a value"))
+            }
+            _ => Ok(inputs[0].clone()),
+        },
+        infer: |types| Some(if matches!(types[0], Ty::Known(Value::Unbound)) { Ty::Never } else { types[0].clone() }),
+        risk: |types| safe_if(is_bound(&types[0])),
+        emit: Some(|_, inputs| (!matches!(inputs[0], Native::Known(Value::Unbound) | Native::Boxed(_) | Native::Union(..))).then(|| inputs[0].clone())),
+        yields: Yields::Alias,
+        forwards: |types| is_bound(&types[0]),
+    }
+    /// Gives `x`, once it is known to be a NumPy value, whose attribute `name` is about to be used.
+    RECEIVER = Receiver("x, name") {
+        effects: Effects::RAISES,
+        eval: |_, inputs| match inputs {
+            [x, _] if x.is_numpy() => Ok(x.clone()),
+            [x, name] if x.is_none() || x.number().is_some() => Err(error!(Attribute, "'{}' object has no attribute {name:?}", x.type_name())),
+            _ => Err(error!(Unsupported, "the attribute {:?} of a {}", inputs[1], inputs[0].type_name())),
+        },
+        infer: |types| Some(if types[0] == Ty::NONE { Ty::Never } else { types[0].clone() }),
+        risk: |types| safe_if(types[0].is_numpy()),
+        emit: Some(|_, inputs| (inputs[0].array().is_some() || !inputs[0].num()?.is_python()).then(|| inputs[0].clone())),
+        yields: Yields::Alias,
+        forwards: |types| types[0].is_numpy(),
+        refuses: |types| types[0].parts().map(|_| "a method of a list or a tuple"),
+    }
+    /// Moves a loop's counter on by a step that cannot overflow.
+    STEP = Step("counter, step") {
+        eval: |_, inputs| Ok(Value::Int(inputs[0].index()?.wrapping_add(inputs[1].index()?))),
+        infer: |_| Some(Ty::INT),
+        risk: |types| safe_if(types.iter().all(|ty| ty.num() == Some(Num::Int))),
+        emit: Some(|b, inputs| {
+            let (counter, step) = (b.index(&inputs[0])?, b.index(&inputs[1])?);
+            Some(Native::int(b.binary(Binary::Add, counter, step)))
+        }),
+    }
+}

@@ -1,0 +1,211 @@
+//! Matrix products.
+
+use penstock_array::{DType, Shape, format_shape};
+
+use super::arithmetic::ufuncs::{ADD, MULTIPLY};
+use super::create::{array_of, copy};
+use crate::def::ops;
+use crate::elementwise::{Plan, broadcast_into, broadcast_strides};
+use crate::error::{ensure, error};
+use crate::{Context, NdArray, Result, Value, threads};
+
+/// Up to this many multiplications, packing the operands for the library costs more than it saves.
+const SMALL: usize = 512;
+/// The rows that one thread takes at a time.
+const BAND: usize = 128;
+
+/// A matrix of aligned elements, with its strides counted in them.
+#[derive(Clone, Copy)]
+struct Matrix<T> {
+    start: *mut T,
+    down: isize,
+    across: isize,
+}
+
+// SAFETY: threads read the operands, and write bands of the result that do not overlap.
+unsafe impl<T> Sync for Matrix<T> {}
+
+impl<T> Matrix<T> {
+    fn at(&self, row: usize, column: usize) -> *mut T {
+        self.start.wrapping_offset(row as isize * self.down + column as isize * self.across)
+    }
+}
+
+trait Factor: Copy + Default {
+    fn add_product(self, x: Self, y: Self) -> Self;
+
+    fn plus(self, other: Self) -> Self;
+
+    /// Sets `out` through the library, if it has this type.
+    ///
+    /// # Safety
+    /// The matrices must have these sizes.
+    unsafe fn library(_sizes: [usize; 3], _a: Matrix<Self>, _b: Matrix<Self>, _out: Matrix<Self>) -> bool {
+        false
+    }
+}
+
+impl Factor for i64 {
+    fn add_product(self, x: i64, y: i64) -> i64 {
+        self.wrapping_add(x.wrapping_mul(y))
+    }
+
+    fn plus(self, other: i64) -> i64 {
+        self.wrapping_add(other)
+    }
+}
+
+macro_rules! floats {
+    ($($float:ty => $gemm:ident),*) => {$(
+        impl Factor for $float {
+            fn add_product(self, x: $float, y: $float) -> $float {
+                self + x * y
+            }
+
+            fn plus(self, other: $float) -> $float {
+                self + other
+            }
+
+            unsafe fn library([m, k, n]: [usize; 3], a: Matrix<$float>, b: Matrix<$float>, out: Matrix<$float>) -> bool {
+                // SAFETY: the caller vouches for the sizes.
+                unsafe {
+                    matrixmultiply::$gemm(m, k, n, 1.0, a.start, a.down, a.across, b.start, b.down, b.across, 0.0, out.start, out.down, out.across);
+                }
+                true
+            }
+        }
+    )*};
+}
+
+floats!(f32 => sgemm, f64 => dgemm);
+
+/// Sets the row-major, zeroed `out` to the product of an `m` by `k` and a `k` by `n` matrix.
+///
+/// # Safety
+/// The matrices must have those sizes.
+unsafe fn multiply<T: Factor>(sizes @ [m, k, n]: [usize; 3], a: Matrix<T>, b: Matrix<T>, out: Matrix<T>) {
+    // SAFETY: every position is within the sizes, and a slice is made only of a run with a stride of one.
+    unsafe {
+        if n == 1 && a.across == 1 && b.down == 1 {
+            let (columns, column_rest) = std::slice::from_raw_parts(b.start, k).as_chunks::<16>();
+            for row in 0..m {
+                let (blocks, rest) = std::slice::from_raw_parts(a.at(row, 0), k).as_chunks::<16>();
+                let mut sums = [T::default(); 16];
+                for (xs, ys) in blocks.iter().zip(columns) {
+                    sums = std::array::from_fn(|lane| sums[lane].add_product(xs[lane], ys[lane]));
+                }
+                let total = sums.into_iter().fold(T::default(), T::plus);
+                *out.at(row, 0) = rest.iter().zip(column_rest).fold(total, |total, (&x, &y)| total.add_product(x, y));
+            }
+        } else if m * k * n <= SMALL || (m == 1 && b.across == 1) || !T::library(sizes, a, b, out) {
+            for (row, inner) in (0..m).flat_map(|row| (0..k).map(move |inner| (row, inner))) {
+                let (sums, x) = (std::slice::from_raw_parts_mut(out.at(row, 0), n), *a.at(row, inner));
+                sums.iter_mut().enumerate().for_each(|(column, sum)| *sum = sum.add_product(x, *b.at(inner, column)));
+            }
+        }
+    }
+}
+
+/// Multiplies stacks of matrices of the dtype of `T` into a new array.
+fn multiply_stacks<T: Factor>(cx: &mut Context, a: &NdArray, b: &NdArray, out: &NdArray) -> Result<()> {
+    let rank = out.rank();
+    let (m, k, n) = (out.shape()[rank - 2], a.shape()[a.rank() - 1], out.shape()[rank - 1]);
+    let (work, bands) = (out.size().saturating_mul(k), m.div_ceil(BAND));
+    if work == 0 {
+        return Ok(());
+    }
+    cx.work(work / 16)?;
+    let operands = [a, b, out].map(|array| (array, broadcast_strides(array, rank)));
+    let matrix = |operand: usize, mut index: usize| {
+        let (array, strides) = &operands[operand];
+        let mut start = array.data();
+        for axis in (0..rank - 2).rev() {
+            start = start.wrapping_offset((index % out.shape()[axis]) as isize * strides[axis]);
+            index /= out.shape()[axis];
+        }
+        let [down, across] = [2, 1].map(|back| array.strides()[array.rank() - back] / size_of::<T>() as isize);
+        Matrix { start: start.cast::<T>(), down, across }
+    };
+    threads::share(if work >= 1 << 22 { cx.threads } else { 1 }, out.size() / (m * n) * bands, &|tasks| {
+        for task in tasks {
+            let (first, [a, b, out]) = (task % bands * BAND, [0, 1, 2].map(|operand| matrix(operand, task / bands)));
+            let from_first = |matrix: Matrix<T>| Matrix { start: matrix.at(first, 0), ..matrix };
+            // SAFETY: the band lies within both matrices, and belongs to this task.
+            unsafe { multiply([BAND.min(m - first), k, n], from_first(a), b, from_first(out)) };
+        }
+    });
+    Ok(())
+}
+
+fn matmul(cx: &mut Context, x: &NdArray, y: &NdArray) -> Result<Value> {
+    ensure!(x.rank() > 0 && y.rank() > 0, Value, "matmul: Input operand does not have enough dimensions");
+    let dtype = x.dtype().promote(y.dtype());
+    let working = if dtype.is_float() { dtype.promote(DType::F32) } else { DType::I64 };
+    let mut prepare = |array: &NdArray, as_matrix: [Option<usize>; 2]| {
+        let aligned = |offset: usize| offset.is_multiple_of(working.size());
+        let fit = array.dtype() == working
+            && aligned(array.data().addr())
+            && array.strides().iter().all(|stride| aligned(stride.unsigned_abs()));
+        let array = if fit { array.clone() } else { copy(cx, array, working)? };
+        Ok::<_, crate::Error>(if array.rank() == 1 { array.with_axes(as_matrix) } else { array })
+    };
+    let (a, b) = (prepare(x, [None, Some(0)])?, prepare(y, [Some(0), None])?);
+    let ((a_stack, &[m, k]), (b_stack, &[inner, n])) =
+        a.shape().split_last_chunk().zip(b.shape().split_last_chunk()).expect("both are matrices");
+    let mut shape = Shape::from_slice(a_stack);
+    if k != inner || !broadcast_into(&mut shape, b_stack) {
+        return Err(error!(
+            Value,
+            "matmul: shapes {} and {} are not aligned",
+            format_shape(x.shape()),
+            format_shape(y.shape())
+        ));
+    }
+    if x.rank() == 1 && y.rank() == 1 && k > 4096 && dtype == working {
+        let (kernels, operands) = (
+            [&MULTIPLY, &ADD].map(|ufunc| (ufunc.kernels)(dtype).expect("numbers add and multiply")),
+            [x, y].map(|v| v.clone().into()),
+        );
+        return Ok(Plan::single(kernels[0], &operands, dtype)
+            .fold(cx, &operands, kernels[1])?
+            .0
+            .map_or(Value::None, crate::Number::value));
+    }
+    let stack = shape.len();
+    shape.extend([m, n]);
+    let out = NdArray::zeros(working, &shape)?;
+    match working {
+        DType::F32 => multiply_stacks::<f32>(cx, &a, &b, &out)?,
+        DType::F64 => multiply_stacks::<f64>(cx, &a, &b, &out)?,
+        _ => multiply_stacks::<i64>(cx, &a, &b, &out)?,
+    }
+    let kept = (0..stack).chain((x.rank() > 1).then_some(stack)).chain((y.rank() > 1).then_some(stack + 1));
+    let out = if x.rank() > 1 && y.rank() > 1 { out } else { out.with_axes(kept.map(Some)) };
+    array_of(cx, &out.into(), Some(dtype)).map(NdArray::or_scalar)
+}
+
+fn operands(cx: &mut Context, inputs: &[Value]) -> Result<(NdArray, NdArray)> {
+    cx.donated = 0;
+    Ok((array_of(cx, &inputs[0], None)?, array_of(cx, &inputs[1], None)?))
+}
+
+ops! {
+    /// `x @ y`.
+    MATMUL = MatMul("x1, x2") {
+        calls: &["numpy.matmul"],
+        eval: |cx, inputs| {
+            ensure!(inputs.iter().any(|input| input.length().is_ok() || input.array().is_some()), Type, "unsupported operand type(s) for @");
+            operands(cx, inputs).and_then(|(x, y)| matmul(cx, &x, &y))
+        },
+    }
+    /// The product of numbers, vectors or matrices.
+    DOT = Dot("a, b") {
+        calls: &["numpy.dot", ".dot()"],
+        eval: |cx, inputs| match operands(cx, inputs)? {
+            (x, y) if x.rank() == 0 || y.rank() == 0 => MULTIPLY.eval(cx, &[x.into(), y.into()]),
+            (x, y) if x.rank() > 1 && y.rank() > 2 => Err(error!(Unsupported, "`dot` with a second array of more than two axes")),
+            (x, y) => matmul(cx, &x, &y),
+        },
+        yields: crate::Yields::Fresh,
+    }
+}

@@ -1,0 +1,55 @@
+//! The table of ops. To add one, write its definition in the file of its family; a new family also joins [`FAMILIES`].
+
+pub(crate) mod arithmetic;
+mod builtins;
+pub(crate) mod compare;
+pub(crate) mod create;
+mod draws;
+mod expansions;
+mod functions;
+mod in_place;
+mod index;
+mod index_emit;
+mod join;
+mod language;
+mod math;
+mod matmul;
+pub(crate) mod reduce;
+mod rounding;
+mod shape;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use penstock_graph::Op;
+
+pub use expansions::EXPANSIONS;
+
+macro_rules! families {
+    ($($family:ident),*) => {
+        #[allow(ambiguous_glob_reexports)]
+        pub use self::{$($family::*),*};
+
+        static FAMILIES: &[&[&Op]] = &[crate::control::OPS, &[&crate::fused::FUSED], $($family::OPS),*];
+    };
+}
+
+families!(
+    arithmetic, builtins, compare, create, draws, functions, in_place, index, join, language, math, matmul, reduce,
+    rounding, shape
+);
+
+/// Every op of function graphs.
+pub fn all() -> impl Iterator<Item = &'static Op> {
+    FAMILIES.iter().copied().flatten().copied()
+}
+
+pub fn named(name: &str) -> Option<&'static Op> {
+    static BY_NAME: LazyLock<HashMap<&str, &Op>> = LazyLock::new(|| all().map(|op| (op.name, op)).collect());
+    BY_NAME.get(name).copied()
+}
+
+/// Whether the op is also an operator, which treats Python's own values differently from the NumPy function.
+pub fn is_operator(op: &Op) -> bool {
+    arithmetic::OPS.iter().chain(compare::OPS).any(|operator| *operator == op)
+}

@@ -1,0 +1,301 @@
+//! Reductions. A float sum is taken in an order that depends on the shape alone, never on the threads or the vectors.
+
+use penstock_array::{DType, Kind, Shape, with_element};
+
+use super::create::{array_of, contiguous, copy};
+use super::shape::{axes_among, axis_among, reshaped};
+use super::{arithmetic, functions};
+use crate::def::ops;
+use crate::elementwise::{Kernel, Lane, Plan, TILE, cast, convert, copy_into, fold_in_place};
+use crate::error::{ensure, error};
+use crate::memory::Block;
+use crate::ufunc::Ufunc;
+use crate::{Context, Def, NdArray, Number, Result, Ty, Value};
+
+/// Below this many elements to a result, whole slices are combined; from it on, each result is folded on its own.
+const LONG: usize = 24;
+
+/// The inputs are the array, `axis`, perhaps `dtype`, and `keepdims`.
+pub(crate) struct Reduction {
+    ufunc: &'static Ufunc,
+    identity: Option<i64>,
+    /// The dtype of the result, when none is asked for.
+    result: fn(DType) -> DType,
+    averages: bool,
+}
+
+/// A reduction of some dtype.
+pub(crate) struct Total {
+    reduction: &'static Reduction,
+    kernel: &'static Kernel,
+    result: DType,
+}
+
+fn widened(dtype: DType) -> DType {
+    match dtype.kind() {
+        Kind::Bool | Kind::Signed => DType::I64,
+        Kind::Unsigned => DType::U64,
+        Kind::Float => dtype,
+    }
+}
+
+const fn reduction(ufunc: &'static Ufunc, identity: Option<i64>, result: fn(DType) -> DType) -> Reduction {
+    Reduction { ufunc, identity, result, averages: false }
+}
+
+static SUM_OF: Reduction = reduction(&arithmetic::ufuncs::ADD, Some(0), widened);
+static PRODUCT_OF: Reduction = reduction(&arithmetic::ufuncs::MULTIPLY, Some(1), widened);
+static MEAN_OF: Reduction = Reduction {
+    averages: true,
+    ..reduction(&arithmetic::ufuncs::ADD, Some(0), |dtype| if dtype.is_float() { dtype } else { DType::F64 })
+};
+static MAX_OF: Reduction = reduction(&functions::ufuncs::MAXIMUM, None, |dtype| dtype);
+static MIN_OF: Reduction = reduction(&functions::ufuncs::MINIMUM, None, |dtype| dtype);
+pub(crate) static ANY_OF: Reduction = reduction(&functions::ufuncs::LOGICAL_OR, Some(0), |_| DType::Bool);
+static ALL_OF: Reduction = reduction(&functions::ufuncs::LOGICAL_AND, Some(1), |_| DType::Bool);
+
+impl Total {
+    /// The dtype that the elements are combined in.
+    pub fn dtype(&self) -> DType {
+        self.kernel.output
+    }
+
+    fn identity(&self) -> Result<Number> {
+        let name = self.reduction.ufunc.name;
+        let identity = self
+            .reduction
+            .identity
+            .ok_or_else(|| error!(Value, "zero-size array to reduction operation {name} which has no identity"))?;
+        Ok(Number::int(identity).cast(self.dtype()))
+    }
+
+    fn finish(&self, total: Number, count: usize) -> Number {
+        // NumPy starts from the identity, which turns a sum of negative zeros positive.
+        let total = if self.reduction.identity == Some(0) { self.kernel.call(&[0, total.bits]) } else { total };
+        if self.reduction.averages { Number::float(total.to_f64() / count as f64) } else { total }.cast(self.result)
+    }
+
+    /// Reduces all that `plan` gives.
+    pub fn of(&self, cx: &mut Context, plan: &Plan, arguments: &[Value]) -> Result<Value> {
+        let (total, count) = plan.fold(cx, arguments, self.kernel)?;
+        Ok(self.finish(total.map_or_else(|| self.identity(), Ok)?, count).value())
+    }
+
+    /// Reduces the last axis of a matrix that is not empty.
+    fn of_rows(&self, cx: &mut Context, table: &NdArray) -> Result<NdArray> {
+        let (&[rows, columns], &[down, across]) = (table.shape(), table.strides()) else {
+            unreachable!("a table has two axes")
+        };
+        if columns > TILE && (rows < LONG || across.abs() <= down.abs()) {
+            let plan = Plan::copy(&table.clone().into(), self.dtype());
+            return NdArray::from_fn(self.result, &[rows], |row| {
+                self.of(cx, &plan, &[table.narrow(0, row, 1).into()])?.real("reduce")
+            });
+        }
+        if columns >= LONG && (rows < LONG || across.abs() <= down.abs()) {
+            cx.work(table.size() / 8)?;
+            let (scratch, load) = (Block::new(8 * columns)?, cast(table.dtype(), self.dtype()));
+            let packed = Lane::dense(scratch.start(), self.dtype().size());
+            return NdArray::from_fn(self.result, &[rows], |row| {
+                let row = [
+                    Lane { start: table.data().wrapping_offset(row as isize * down), stride: across },
+                    Lane::UNUSED,
+                    Lane::UNUSED,
+                ];
+                // SAFETY: the lane is a row of the table, and the scratch space holds a row of any dtype.
+                unsafe {
+                    if table.is_dense() {
+                        load.run(columns, packed, &row)
+                    } else {
+                        load.run_strided(columns, packed, &row)
+                    }
+                    Ok(self.finish(fold_in_place(self.kernel, packed.start, columns), columns))
+                }
+            });
+        }
+        let column = |column| Value::Array(table.narrow(1, column, 1).with_axes([Some(0)]));
+        let totals = convert(cx, &column(0), self.dtype())?;
+        let mut operands = [totals.clone().into(), column(0)];
+        let plan = Plan::single(self.kernel, &operands, self.dtype());
+        for index in 1..columns {
+            operands[1] = column(index);
+            plan.run_into(cx, &operands, &totals)?;
+        }
+        if self.reduction.identity == Some(0) && self.dtype().is_float() {
+            arithmetic::ufuncs::ADD.eval_in_place(cx, &[operands[0].clone(), Value::Int(0)])?;
+        }
+        let count = Value::Scalar(DType::I64, columns as u64);
+        let [totals, _] = operands;
+        let totals =
+            if self.reduction.averages { arithmetic::ufuncs::DIVIDE.eval(cx, &[totals, count])? } else { totals };
+        array_of(cx, &totals, Some(self.result))
+    }
+}
+
+/// An array as a matrix with a row for each result, and the shape that the results have.
+fn tabulate(cx: &mut Context, array: &NdArray, axes: &[usize], keep: bool) -> Result<(NdArray, Shape)> {
+    let all = 0..array.rank();
+    let (kept, reduced) =
+        (all.clone().filter(|axis| !axes.contains(axis)), all.clone().filter(|axis| axes.contains(axis)));
+    let len = |axis: usize| array.shape()[axis];
+    let sides = [kept.clone().map(len).product(), reduced.clone().map(len).product()];
+    let shape = if keep {
+        all.map(|axis| if axes.contains(&axis) { 1 } else { len(axis) }).collect()
+    } else {
+        kept.clone().map(len).collect()
+    };
+    Ok((reshaped(cx, &array.with_axes(kept.chain(reduced).map(Some)), &sides)?, shape))
+}
+
+/// The axes that an `axis` argument names. An array with none lets 0 and -1 pass.
+fn reduced_axes(axis: &Value, rank: usize) -> Result<Shape> {
+    ensure!(!matches!(axis, Value::List(_)), Type, "'list' object cannot be interpreted as an integer");
+    let all = axis.is_none() || (rank == 0 && matches!(axis, Value::Int(0 | -1)));
+    if all { Ok((0..rank).collect()) } else { axes_among(axis, rank) }
+}
+
+impl Reduction {
+    fn total(&'static self, input: DType, asked: Option<DType>) -> Total {
+        let result = asked.unwrap_or((self.result)(input));
+        let kernel = (self.ufunc.kernels)(if result == DType::F16 { DType::F32 } else { result });
+        Total { reduction: self, kernel: kernel.expect("a reduction's ufunc takes every dtype"), result }
+    }
+
+    /// The total, if inputs of these types ask for one number from a whole array.
+    pub fn of_everything(&'static self, types: &[Ty]) -> Option<Total> {
+        let [Ty::Array(array), Ty::Known(Value::None), dtype @ .., Ty::Known(Value::Bool(false))] = types else {
+            return None;
+        };
+        let asked = dtype.first().map_or(Some(None), |dtype| dtype.constant()?.dtype_argument().ok())?;
+        Some(self.total(array.dtype, asked))
+    }
+
+    pub fn eval(&'static self, cx: &mut Context, inputs: &[Value]) -> Result<Value> {
+        cx.donated = 0;
+        let [input, axis, dtype @ .., keep] = inputs else { unreachable!("a reduction has three or four inputs") };
+        let (array, keep) = (array_of(cx, input, None)?, keep.truth()?);
+        let total = self.total(array.dtype(), dtype.first().map_or(Ok(None), Value::dtype_argument)?);
+        let axes = reduced_axes(axis, array.rank())?;
+        if axes.len() == array.rank() {
+            let (ones, arguments) = (Shape::from_elem(1, array.rank()), [array.into()]);
+            let result = total.of(cx, &Plan::copy(&arguments[0], total.dtype()), &arguments)?;
+            return if keep {
+                NdArray::from_fn(total.result, &ones, |_| result.real("reduce")).map(NdArray::or_scalar)
+            } else {
+                Ok(result)
+            };
+        }
+        let (table, shape) = tabulate(cx, &array, &axes, keep)?;
+        let results = match *table.shape() {
+            [rows, 0] => total
+                .identity()
+                .and_then(|identity| NdArray::from_fn(total.result, &[rows], |_| Ok(total.finish(identity, 0))))?,
+            [0, _] => NdArray::empty(total.result, &[0])?,
+            _ => total.of_rows(cx, &table)?,
+        };
+        if shape.len() == 1 { Ok(results.into()) } else { reshaped(cx, &results, &shape).map(Value::from) }
+    }
+}
+
+/// The position of the first item that no other `beats`, or of the first NaN.
+fn first_extreme<T: PartialOrd + Copy>(row: &[T], beats: impl Fn(T, T) -> bool) -> usize {
+    #[allow(clippy::eq_op)]
+    let is_nan = |x: T| x != x;
+    let (mut best, mut at) = (row[0], 0);
+    for (index, block) in row.chunks(32).enumerate() {
+        // Most blocks of a long row change nothing, and this test of a whole one vectorises.
+        if is_nan(best) || (block.len() == 32 && !block.iter().fold(false, |any, &x| any | beats(x, best) | is_nan(x)))
+        {
+            continue;
+        }
+        for (offset, &x) in block.iter().enumerate() {
+            if is_nan(x) {
+                return 32 * index + offset;
+            }
+            (best, at) = if beats(x, best) { (x, 32 * index + offset) } else { (best, at) };
+        }
+    }
+    at
+}
+
+fn arg_extreme(cx: &mut Context, inputs: &[Value], greatest: bool) -> Result<Value> {
+    let array = array_of(cx, &inputs[0], None)?;
+    let axis = inputs[1].given().map(|axis| axis.index().map(Value::Int)).transpose()?.unwrap_or(Value::None);
+    let (table, shape) = tabulate(cx, &array, &reduced_axes(&axis, array.rank())?, inputs[2].truth()?)?;
+    let (dtype, columns) = (table.dtype(), table.shape()[1]);
+    ensure!(columns > 0, Value, "attempt to get {} of an empty sequence", if greatest { "argmax" } else { "argmin" });
+    let aligned = table.data().addr().is_multiple_of(dtype.size());
+    let table = if aligned { contiguous(cx, &table, dtype)? } else { copy(cx, &table, dtype)? };
+    cx.work(table.size() / 4)?;
+    let out = NdArray::empty(DType::I64, &shape)?;
+    with_element!(dtype, T => super::create::fill_with(&out, |row| {
+        // SAFETY: the table is row-major and aligned.
+        let row = unsafe { std::slice::from_raw_parts(table.data().cast::<T>().add(row * columns), columns) };
+        (if greatest { first_extreme(row, |x, best| x > best) } else { first_extreme(row, |x, best| x < best) }) as i64
+    }));
+    Ok(out.or_scalar())
+}
+
+fn accumulate(cx: &mut Context, reduction: &'static Reduction, inputs: &[Value]) -> Result<Value> {
+    let array = array_of(cx, &inputs[0], None)?;
+    let array = if inputs[1].is_none() || array.rank() == 0 { reshaped(cx, &array, &[array.size()])? } else { array };
+    let axis = axis_among(inputs[1].given().map_or(Ok(0), Value::index)?, array.rank())?;
+    let dtype = reduction.total(array.dtype(), inputs[2].dtype_argument()?).result;
+    let (kernel, out) = (
+        (reduction.ufunc.kernels)(dtype).expect("sums and products take every dtype"),
+        NdArray::empty(dtype, array.shape())?,
+    );
+    copy_into(cx, &out, &array.into())?;
+    // Row-major, each element is `lag` places after the one before it along the axis, and a kernel runs in order.
+    let lag: usize = out.shape()[axis + 1..].iter().product();
+    let run = lag * out.shape()[axis];
+    for start in (0..out.size()).step_by(run.max(1)) {
+        let earlier = Lane::dense(out.data(), dtype.size()).skip(start);
+        // SAFETY: both lanes lie within this run of the new array.
+        unsafe { kernel.run_strided(run - lag, earlier.skip(lag), &[earlier, earlier.skip(lag), Lane::UNUSED]) };
+    }
+    Ok(out.into())
+}
+
+macro_rules! reducing {
+    ($reduction:ident) => {
+        Def { eval: |cx, inputs| $reduction.eval(cx, inputs), reduction: Some(&$reduction), ..Def::BASE }
+    };
+}
+
+ops! {
+    /// The sum. Small integers add up as 64-bit ones.
+    SUM = Sum("a, axis=None, dtype=None, out=!, keepdims=False") { calls: &["numpy.sum", ".sum()"], ..reducing!(SUM_OF) }
+    /// The product.
+    PROD = Prod("a, axis=None, dtype=None, out=!, keepdims=False") { calls: &["numpy.prod", ".prod()"], ..reducing!(PRODUCT_OF) }
+    /// The mean.
+    MEAN = Mean("a, axis=None, dtype=None, out=!, keepdims=False") { calls: &["numpy.mean", ".mean()"], ..reducing!(MEAN_OF) }
+    /// The greatest element, or NaN if there is one.
+    MAX = Max("a, axis=None, out=!, keepdims=False") { calls: &["numpy.max", "numpy.amax", ".max()"], ..reducing!(MAX_OF) }
+    /// The least element, or NaN if there is one.
+    MIN = Min("a, axis=None, out=!, keepdims=False") { calls: &["numpy.min", "numpy.amin", ".min()"], ..reducing!(MIN_OF) }
+    /// Whether any element is true.
+    ANY = Any("a, axis=None, out=!, keepdims=False") { calls: &["numpy.any", ".any()"], ..reducing!(ANY_OF) }
+    /// Whether every element is true.
+    ALL = All("a, axis=None, out=!, keepdims=False") { calls: &["numpy.all", ".all()"], ..reducing!(ALL_OF) }
+    /// The position of the first greatest element.
+    ARGMAX = Argmax("a, axis=None, out=!, keepdims=False") {
+        calls: &["numpy.argmax", ".argmax()"],
+        eval: |cx, inputs| arg_extreme(cx, inputs, true),
+    }
+    /// The position of the first least element.
+    ARGMIN = Argmin("a, axis=None, out=!, keepdims=False") {
+        calls: &["numpy.argmin", ".argmin()"],
+        eval: |cx, inputs| arg_extreme(cx, inputs, false),
+    }
+    /// The running sums.
+    CUMSUM = Cumsum("a, axis=None, dtype=None") {
+        calls: &["numpy.cumsum", ".cumsum()"],
+        eval: |cx, inputs| accumulate(cx, &SUM_OF, inputs),
+    }
+    /// The running products.
+    CUMPROD = Cumprod("a, axis=None, dtype=None") {
+        calls: &["numpy.cumprod", ".cumprod()"],
+        eval: |cx, inputs| accumulate(cx, &PRODUCT_OF, inputs),
+    }
+}

@@ -1,0 +1,314 @@
+//! A Python value that needs no interpreter.
+
+use std::fmt;
+use std::sync::Arc;
+
+use penstock_array::{Array, Buffer, DType};
+use penstock_graph::{Attr, Object};
+use smallvec::SmallVec;
+
+use crate::error::{ensure, error};
+use crate::memory::Ref;
+use crate::{Error, NdArray, Num, Number, Result};
+
+/// The items of a tuple or a list.
+pub type Items = Ref<SmallVec<[Value; 6]>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub start: i64,
+    pub stop: i64,
+    /// Never zero.
+    pub step: i64,
+}
+
+impl Range {
+    pub fn count(&self) -> u64 {
+        let ahead = if self.step > 0 { self.start < self.stop } else { self.start > self.stop };
+        if ahead { (self.start.abs_diff(self.stop) - 1) / self.step.unsigned_abs() + 1 } else { 0 }
+    }
+
+    /// The item at a position below the count.
+    pub fn at(&self, position: u64) -> i64 {
+        self.start.wrapping_add(self.step.wrapping_mul(position as i64))
+    }
+}
+
+#[derive(Clone, Default)]
+pub enum Value {
+    /// What a variable holds before its first assignment.
+    #[default]
+    Unbound,
+    None,
+    Ellipsis,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// A NumPy scalar, with the bits of a [`Number`].
+    Scalar(DType, u64),
+    DType(DType),
+    Array(NdArray),
+    Tuple(Items),
+    /// No op changes a list, so one that came from Python needs no writing back.
+    List(Items),
+    Str(Ref<Arc<str>>),
+    Slice(Ref<[Value; 3]>),
+    Range(Ref<Range>),
+    /// A Python object that is only passed along, such as the class of an exception.
+    Object(Ref<Arc<dyn Object>>),
+}
+
+/// A constant that has no text form.
+struct Held(Value, String);
+
+impl Object for Held {
+    fn name(&self) -> &str {
+        &self.1
+    }
+
+    fn same_as(&self, other: &dyn Object) -> bool {
+        (other as &dyn std::any::Any).downcast_ref::<Held>().is_some_and(|other| self.0.is_same(&other.0))
+    }
+}
+
+impl Value {
+    pub fn tuple(items: impl IntoIterator<Item = Value>) -> Value {
+        Value::Tuple(Ref::new(items.into_iter().collect()))
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
+        Value::List(Ref::new(items.into_iter().collect()))
+    }
+
+    pub fn str(text: &str) -> Value {
+        Value::Str(Ref::new(text.into()))
+    }
+
+    pub fn slice(parts: [Value; 3]) -> Value {
+        Value::Slice(Ref::new(parts))
+    }
+
+    pub fn range(range: Range) -> Value {
+        Value::Range(Ref::new(range))
+    }
+
+    pub fn object(object: Arc<dyn Object>) -> Value {
+        Value::Object(Ref::new(object))
+    }
+
+    #[inline]
+    pub fn number(&self) -> Option<Number> {
+        match *self {
+            Value::Bool(value) => Some(Number { num: Num::Bool, bits: value.into() }),
+            Value::Int(value) => Some(Number::int(value)),
+            Value::Float(value) => Some(Number::float(value)),
+            Value::Scalar(dtype, bits) => Some(Number { num: Num::NumPy(dtype), bits }),
+            _ => None,
+        }
+    }
+
+    /// A number, or the element of an array with no axes.
+    pub fn scalar(&self) -> Option<Number> {
+        match self {
+            Value::Array(array) if array.rank() == 0 => array.first(),
+            _ => self.number(),
+        }
+    }
+
+    /// What `scalar` gives, or Python's error for a `function` that needs a number.
+    pub fn real(&self, function: &str) -> Result<Number> {
+        self.scalar().ok_or_else(|| match self {
+            Value::Array(_) => error!(Type, "only 0-dimensional arrays can be converted to Python scalars"),
+            _ => error!(Type, "{function}() needs a real number, not '{}'", self.type_name()),
+        })
+    }
+
+    #[inline]
+    pub fn array(&self) -> Option<&NdArray> {
+        if let Value::Array(array) = self { Some(array) } else { None }
+    }
+
+    pub fn items(&self) -> Option<&[Value]> {
+        if let Value::Tuple(items) | Value::List(items) = self { Some(items) } else { None }
+    }
+
+    /// The items of a tuple or a list, or else the value alone.
+    pub fn one_or_many(&self) -> &[Value] {
+        self.items().unwrap_or(std::slice::from_ref(self))
+    }
+
+    pub fn is_none(&self) -> bool {
+        matches!(self, Value::None)
+    }
+
+    /// The value unless it is `None`.
+    pub fn given(&self) -> Option<&Value> {
+        (!self.is_none()).then_some(self)
+    }
+
+    pub fn is_numpy(&self) -> bool {
+        matches!(self, Value::Array(_) | Value::Scalar(..))
+    }
+
+    /// `operator.index`.
+    #[inline]
+    pub fn index(&self) -> Result<i64> {
+        match (self, self.scalar()) {
+            (Value::Int(value), _) => Ok(*value),
+            (_, Some(number)) if number.num.is_index() => number.to_int(),
+            _ => Err(error!(Type, "'{}' object cannot be interpreted as an integer", self.type_name())),
+        }
+    }
+
+    /// `bool(x)`.
+    pub fn truth(&self) -> Result<bool> {
+        Ok(match self {
+            Value::Bool(value) => *value,
+            Value::None | Value::Unbound => false,
+            Value::Array(array) => {
+                let ambiguous =
+                    if array.size() == 0 { "an empty array" } else { "an array with more than one element" };
+                ensure!(
+                    array.size() == 1,
+                    Value,
+                    "The truth value of {ambiguous} is ambiguous. Use a.any() or a.all()"
+                );
+                array.first().is_some_and(|number| number.to_f64() != 0.0)
+            }
+            Value::Tuple(items) | Value::List(items) => !items.is_empty(),
+            Value::Str(text) => !text.is_empty(),
+            Value::Range(range) => range.count() > 0,
+            _ => self.number().is_none_or(|number| number.to_f64() != 0.0),
+        })
+    }
+
+    /// `len(x)`.
+    pub fn length(&self) -> Result<i64> {
+        Ok(match self {
+            Value::Array(array) => {
+                *array.shape().first().ok_or_else(|| error!(Type, "len() of unsized object"))? as i64
+            }
+            Value::Tuple(items) | Value::List(items) => items.len() as i64,
+            Value::Str(text) => text.chars().count() as i64,
+            Value::Range(range) => range.count().try_into().map_err(|_| Error::int_overflow())?,
+            _ => return Err(error!(Type, "object of type '{}' has no len()", self.type_name())),
+        })
+    }
+
+    /// A `dtype` argument, which may be `None`.
+    pub fn dtype_argument(&self) -> Result<Option<DType>> {
+        match self {
+            Value::None => Ok(None),
+            Value::DType(dtype) => Ok(Some(*dtype)),
+            Value::Str(name) => {
+                parse_dtype(name).map(Some).ok_or_else(|| error!(Unsupported, "the dtype {:?}", **name))
+            }
+            _ => Err(error!(Type, "Cannot interpret a '{}' as a data type", self.type_name())),
+        }
+    }
+
+    pub fn type_name(&self) -> String {
+        let name = match self {
+            Value::Scalar(dtype, _) => return format!("numpy.{dtype}"),
+            Value::Unbound => "unbound",
+            Value::None => "NoneType",
+            Value::Ellipsis => "ellipsis",
+            Value::Bool(_) => "bool",
+            Value::Int(_) => "int",
+            Value::Float(_) => "float",
+            Value::DType(_) => "numpy.dtype",
+            Value::Array(_) => "numpy.ndarray",
+            Value::Tuple(_) => "tuple",
+            Value::List(_) => "list",
+            Value::Str(_) => "str",
+            Value::Slice(_) => "slice",
+            Value::Range(_) => "range",
+            Value::Object(_) => "object",
+        };
+        name.to_string()
+    }
+
+    /// Whether either could stand for the other: the same type and bits, or the same mutable object.
+    pub fn is_same(&self, other: &Value) -> bool {
+        let all_same = |a: &[Value], b: &[Value]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b));
+        match (self, other) {
+            (Value::Unbound, Value::Unbound) | (Value::None, Value::None) | (Value::Ellipsis, Value::Ellipsis) => true,
+            (Value::DType(a), Value::DType(b)) => a == b,
+            (Value::Array(a), Value::Array(b)) => a.address() == b.address(),
+            (Value::Tuple(a), Value::Tuple(b)) => all_same(a, b),
+            (Value::List(a), Value::List(b)) => a.address() == b.address(),
+            (Value::Str(a), Value::Str(b)) => **a == **b,
+            (Value::Slice(a), Value::Slice(b)) => all_same(&**a, &**b),
+            (Value::Range(a), Value::Range(b)) => **a == **b,
+            (Value::Object(a), Value::Object(b)) => Attr::Object((**a).clone()) == Attr::Object((**b).clone()),
+            _ => self.number().is_some() && self.number() == other.number(),
+        }
+    }
+
+    /// What a `Constant` node with this attribute gives. An array with no axes is a NumPy scalar, and a list is a tuple.
+    pub fn from_attr(attr: &Attr) -> Value {
+        match attr {
+            Attr::None | Attr::Graph(_) => Value::None,
+            Attr::Bool(value) => Value::Bool(*value),
+            Attr::Int(value) => Value::Int(*value),
+            Attr::Float(value) => Value::Float(*value),
+            Attr::Str(text) => Value::Str(Ref::new(text.clone())),
+            Attr::DType(dtype) => Value::DType(*dtype),
+            Attr::List(items) => Value::tuple(items.iter().map(Value::from_attr)),
+            Attr::Array(array) => NdArray::shared(array).or_scalar(),
+            Attr::Object(object) => {
+                attr.as_object::<Held>().map_or(Value::object(object.clone()), |held| held.0.clone())
+            }
+        }
+    }
+
+    pub fn to_attr(&self) -> Attr {
+        match self {
+            Value::None => Attr::None,
+            Value::Bool(value) => Attr::Bool(*value),
+            Value::Int(value) => Attr::Int(*value),
+            Value::Float(value) => Attr::Float(*value),
+            Value::Scalar(dtype, bits) => {
+                Attr::Array(Array::new(*dtype, &[], Buffer::copy_of(&bits.to_le_bytes()[..dtype.size()])))
+            }
+            Value::DType(dtype) => Attr::DType(*dtype),
+            Value::Array(array) if let Some(shared) = array.as_shared().filter(|_| array.rank() > 0) => {
+                Attr::Array(shared)
+            }
+            Value::Tuple(items) => Attr::List(items.iter().map(Value::to_attr).collect()),
+            Value::Str(text) => Attr::Str((**text).clone()),
+            Value::Object(object) => Attr::Object((**object).clone()),
+            _ => Attr::object(Held(self.clone(), self.type_name())),
+        }
+    }
+}
+
+fn parse_dtype(name: &str) -> Option<DType> {
+    let code = name.trim_start_matches(['<', '=', '|']);
+    let coded = |dtype: &&DType| code == format!("{}{}", &dtype.name()[..1], dtype.size());
+    match code {
+        "int" | "long" => Some(DType::I64),
+        "float" | "double" | "d" => Some(DType::F64),
+        "single" | "f" => Some(DType::F32),
+        "half" => Some(DType::F16),
+        "?" => Some(DType::Bool),
+        _ => DType::from_name(name).or_else(|| DType::ALL.iter().find(coded).copied()),
+    }
+}
+
+impl From<NdArray> for Value {
+    fn from(array: NdArray) -> Value {
+        Value::Array(array)
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Array(array) => array.to_array().map_or(Ok(()), |array| write!(f, "{}", Attr::Array(array))),
+            Value::Tuple(items) | Value::List(items) => write!(f, "{}{:?}", self.type_name(), &items[..]),
+            Value::Slice(parts) => write!(f, "slice{:?}", **parts),
+            _ => write!(f, "{}", self.to_attr()),
+        }
+    }
+}

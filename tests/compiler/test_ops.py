@@ -1,0 +1,321 @@
+"""Each operation against NumPy and CPython, across dtypes, ranks, strides and awkward values."""
+
+import itertools
+import math
+
+import numpy as np
+import penstock
+import pytest
+from agreement import assert_same_outcome, check, define, engines, outcome
+
+DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()]
+PYTHON_NUMBERS = [True, 0, 1, -1, 2, 7, -7, 300, 2**53 + 1, 0.0, -0.0, 0.5, -2.5, 2.0, 1e300, math.inf, math.nan]
+
+
+def awkward(dtype, count=41):
+    """Values that include the dtype's extremes. There are enough for a vector loop and a remainder."""
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        values = [
+            0.0,
+            -0.0,
+            1,
+            -1,
+            0.5,
+            2.5,
+            -3.5,
+            7,
+            0.3,
+            10,
+            100,
+            info.max,
+            info.smallest_subnormal,
+            np.inf,
+            -np.inf,
+            np.nan,
+        ]
+    elif dtype.kind == "b":
+        values = [False, True, True]
+    else:
+        info = np.iinfo(dtype)
+        values = [0, 1, 2, 3, 7, 64, 100, info.max, info.min, *([-1, -2, -7] if info.min else [])]
+    return np.resize(np.array(values, dtype), count)
+
+
+def function_of(parameters, expression):
+    return define(f"def f({parameters}):\n    return {expression}\n")
+
+
+def check_all(fn, cases, ulps=0):
+    """As `check`, but compiling once for all cases of one type, and allowing an int to outgrow 64 bits."""
+    runs = engines(fn)
+    for args in cases:
+        make_args = lambda args=args: tuple(arg.copy("K") if isinstance(arg, np.ndarray) else arg for arg in args)  # noqa: E731
+        want = outcome(fn, make_args)
+        for name, run in runs.items():
+            got = outcome(run, make_args)
+            if type(want.result) is int and not -(2**63) <= want.result < 2**63:
+                assert isinstance(got.error, OverflowError)
+            elif isinstance(want.result, complex):
+                assert isinstance(got.error, penstock.CompileError)
+            else:
+                try:
+                    assert_same_outcome(got, want, ulps)
+                except AssertionError as error:
+                    raise AssertionError(f"in {name}, given {args!r}: {error}") from None
+
+
+EXACT_UNARY = "-x +x ~x abs(x) x**2 x**0.5".split() + [
+    f"np.{name}(x)"
+    for name in "negative abs square sqrt fabs sign floor ceil trunc rint round "
+    "isnan isinf isfinite logical_not".split()
+]
+ROUNDED_UNARY = [
+    f"np.{name}(x)"
+    for name in "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh "
+    "arctanh cbrt deg2rad rad2deg".split()
+]
+
+
+@pytest.mark.parametrize("expression", EXACT_UNARY + ROUNDED_UNARY)
+def test_unary_ufuncs(expression):
+    arrays = [awkward(dtype) for dtype in DTYPES]
+    cases = [(array,) for array in arrays] + [(array[position],) for array in arrays for position in range(16)]
+    ulps = 4 if expression in ROUNDED_UNARY or "**" in expression else 0
+    check_all(function_of("x", expression), cases + [(number,) for number in PYTHON_NUMBERS], ulps)
+
+
+OPERATORS = "+ - * / // % & | ^ << >> == != < <= > >=".split()
+BINARY = [f"x {operator} y" for operator in OPERATORS] + [
+    f"np.{name}(x, y)"
+    for name in "add less maximum minimum fmod copysign logical_and logical_xor arctan2 hypot power".split()
+]
+
+
+@pytest.mark.parametrize("expression", BINARY)
+def test_binary_ufuncs(expression):
+    cases = []
+    for first, second in itertools.product(DTYPES, DTYPES):
+        cases.append((awkward(first, 16)[:, None], awkward(second)))
+        if DTYPES.index(first) % 3 == DTYPES.index(second) % 2:
+            cases += zip(awkward(first, 16), awkward(second, 19)[3:], strict=True)
+    for dtype, number in itertools.product(DTYPES, PYTHON_NUMBERS):
+        cases += [(awkward(dtype), number), (number, awkward(dtype)[2])]
+    rounds = any(name in expression for name in ("arctan2", "hypot", "power"))
+    check_all(function_of("x, y", expression), cases, 4 * rounds)
+
+
+@pytest.mark.parametrize("operator", [*OPERATORS, "**", "and", "or"])
+def test_operators_on_python_numbers(operator):
+    numbers = [*PYTHON_NUMBERS, 63, 64, -(2**63), 2**63 - 1]
+    is_huge = lambda x, y: operator in ("**", "<<") and type(x) is not float and type(y) is int and y > 300  # noqa: E731
+    cases = [pair for pair in itertools.product(numbers, numbers) if not is_huge(*pair)]
+    check_all(function_of("x, y", f"x {operator} y"), cases)
+
+
+@pytest.mark.parametrize("operator", "+ - * / // % & >>".split())
+def test_in_place_operators(operator):
+    fn = define(f"def f(x, y):\n    x {operator}= y\n    return x\n")
+    operands = [*(awkward(dtype) for dtype in DTYPES), True, 3, 300, 0.5, np.int64(300), np.ones((2, 41), "u1")]
+    check_all(fn, itertools.product([awkward(dtype) for dtype in DTYPES], operands))
+
+
+SCALAR_FUNCTIONS = "int(x) float(x) bool(x) round(x) round(x,1) round(x,-1) not(x)".split() + [
+    f"math.{name}(x)"
+    for name in "sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
+    "erf erfc fabs radians degrees floor ceil trunc isnan isinf isfinite isqrt".split()
+]
+
+
+@pytest.mark.parametrize("expression", SCALAR_FUNCTIONS)
+def test_functions_of_a_number(expression):
+    numbers = [*PYTHON_NUMBERS, 25, 35, 2.675, 0.25, 15.0, 5.5, 1e22, None, np.array(2.5)]
+    numbers += [number for code in ("?", "i1", "u4", "f4", "f8") for number in awkward(np.dtype(code), 11)]
+    check_all(function_of("x", expression), [(number,) for number in numbers], ulps=2 * ("math" in expression))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    "math.pow(x,y) math.atan2(x,y) math.fmod(x,y) math.copysign(x,y) math.hypot(x,y) math.log(x,y) math.gcd(x,y) "
+    "math.isclose(x,y) divmod(x,y) min(x,y) max(x,y,1) min((x,y)) sum((x,y)) pow(x,y%5)".split(),
+)
+def test_functions_of_two_numbers(expression):
+    check_all(function_of("x, y", expression), itertools.product(PYTHON_NUMBERS, repeat=2), ulps="hypot" in expression)
+
+
+@pytest.mark.parametrize("target", DTYPES, ids=str)
+def test_casts_and_stores(target):
+    def fits(array):
+        """Casting a float that is out of range gives what the processor gives."""
+        keep = target.kind in "fb" or array.dtype.kind != "f" or (array < 101) & (array > -(target.kind == "i") * 9 - 1)
+        return array[np.broadcast_to(keep, array.shape)]
+
+    arrays = [fits(awkward(dtype, 70)) for dtype in DTYPES]
+    numbers = [*(number for array in arrays for number in array[:12]), *PYTHON_NUMBERS]
+    check_all(function_of("x", f"x.astype(np.{target})"), [(array,) for array in arrays])
+    check_all(function_of("x", f"np.{target}(x)"), [(number,) for number in numbers])
+    store = define("def f(a, x):\n    a[0] = x\n    a[1:] = x\n")
+    check_all(store, [(np.zeros(3, target), number) for number in numbers])
+
+
+def layouts(dtype):
+    """Functions that make arrays of every rank and layout, of small whole numbers, whose sums are exact."""
+
+    def numbers(*shape):
+        return np.random.default_rng(len(shape)).integers(0, 3, shape).astype(dtype)
+
+    return [
+        lambda: numbers(5),
+        lambda: numbers(300)[::-2],
+        lambda: numbers(0),
+        lambda: numbers(3, 4),
+        lambda: numbers(4, 3).T,
+        lambda: numbers(40, 50)[1:, ::-1],
+        lambda: numbers(3, 0),
+        lambda: numbers(2, 1, 4),
+        lambda: numbers(5, 30, 3).transpose(2, 0, 1),
+        lambda: np.broadcast_to(numbers(4), (3, 4)),
+        lambda: numbers(1).reshape(()),
+    ]
+
+
+ARRAY_EXPRESSIONS = """
+x.shape, x.ndim, x.size, x.dtype, x.itemsize, np.shape(x), np.size(x)
+len(x)
+x.item()
+bool(x)
+x[0]
+x[-1, ...]
+x[..., 1:]
+x[1:-1:2, None]
+x[::-1, 1]
+x[5:2], x[-99:99], x[99:-99:-3]
+x[0, 0, 0]
+x[()], x[...], x[None]
+x[1.0]
+x[::0]
+x.T, x.transpose(), np.transpose(x)
+x.transpose(1, 0)
+np.transpose(x, (2, 0, 1))
+x.swapaxes(0, -1)
+np.moveaxis(x, 0, -1)
+x.reshape(-1), x.reshape(1, -1, 1), np.reshape(x, [x.size])
+x.reshape(2, -1)
+x.reshape(x.shape[::-1])
+x.ravel(), x.flatten(), x.copy(), np.copy(x).ravel(), (x * 1).ravel()
+np.expand_dims(x, 0), np.expand_dims(x, axis=(0, -1))
+x.squeeze()
+np.squeeze(x, axis=1)
+np.flip(x), np.flip(x, -1)
+np.fliplr(x), np.flipud(x)
+np.broadcast_to(x, (2, *x.shape))
+np.array(x), np.asarray(x), np.asarray(x, dtype=np.float32), np.ascontiguousarray(x), x.astype(x.dtype, copy=False)
+np.array([x, x]), np.array((x.size, 2.5)), np.array([[1, 2], [3, True]], "f4"), np.array([]), np.array(range(3))
+np.array([x, 1])
+np.zeros_like(x), np.ones_like(x, dtype=float), np.full_like(x, 7), np.zeros(x.shape, x.dtype), np.ones(2, int)
+np.full(x.shape, 2.5), np.full((2, 3), x.ndim, dtype="uint8"), np.full(x.shape, x)
+np.zeros(x.ndim - 2)
+np.concatenate((x, x)), np.concatenate([x, x + 1.5], axis=-1), np.concatenate((x, x), None)
+np.concatenate((x, x.T))
+np.stack((x, x)), np.stack([x, x, x], axis=-1), np.vstack((x, x)), np.hstack((x, x))
+np.where(x > 0, x, -1.5), np.where(x, 1, 0), np.where(x > 1, x, 300)
+np.clip(x, 0, 1), x.clip(min=1), np.clip(x, None, 1.5), np.clip(x, -5, 300), np.clip(1.5, x, 2)
+x.sum(), np.sum(x, dtype=np.float64), x.sum(keepdims=True), x.any(), x.all(), np.count_nonzero(x)
+x.sum(0), x.sum(axis=-1, keepdims=True), x.any(0), np.all(x, axis=-1), np.count_nonzero(x, axis=0)
+x.sum(axis=(0, 1)), x.sum(1)
+x.sum(axis=(0, 0))
+x.max(), np.min(x), x.argmax(), np.argmin(x)
+x.max(0), x.min(axis=-1, keepdims=True), x.argmax(0), x.argmin(axis=-1, keepdims=True)
+np.minimum(x, 1).prod(), np.prod(np.minimum(x, 1), axis=0)
+x.cumsum(), np.cumsum(x, axis=-1), np.cumprod(np.minimum(x, 1), 0)
+x @ x.T
+x.T @ x, np.matmul(x, x[..., None])
+x[0] @ x.T, x.dot(x[0]), np.dot(2, x)
+np.outer(x[:2], x[:3])
+np.round(x * 1.26, 1), np.around(x * 17, -1), x.round()
+np.add(x, 1, out=np.zeros(x.shape)), np.multiply(x, 2, dtype=np.float32), np.clip(x, 0, 1, out=np.ones(x.shape))
+np.sqrt(x, out=np.zeros(x.shape, int))
+2 in x, x is x, x is None, isinstance(x, np.ndarray), isinstance(x, (int, np.floating))
+sum(x), any(x), all(x), tuple(x), max(x)
+"""
+ROUNDED_EXPRESSIONS = """
+x.mean(), np.mean(x, dtype=np.float32), x.var(), np.std(x, ddof=1), np.linalg.norm(x)
+x.mean(0), x.mean(axis=-1, keepdims=True), x.std(axis=0), np.var(x, -1, keepdims=True), np.linalg.norm(x, axis=-1)
+"""
+
+
+@pytest.mark.parametrize(
+    "expression", (ARRAY_EXPRESSIONS + ROUNDED_EXPRESSIONS).replace("\n\n", "\n").strip().split("\n")
+)
+def test_functions_of_an_array(expression):
+    fn = function_of("x", expression)
+    for make in (make for code in ("?", "u1", "i4", "f4", "f8") for make in layouts(code)):
+        check(fn, make_args=lambda make=make: (make(),), ulps=32 * (expression in ROUNDED_EXPRESSIONS))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    """
+    np.arange(n), np.arange(1, n, 2), np.arange(n, 0, -1, dtype=np.uint8), np.arange(0.5, n), np.arange(0, 1, 0.1)
+    np.arange(n, dtype="float32") / 3, np.arange(np.int32(n)), np.arange(0.1, n, 0.7, np.float32)
+    np.linspace(0, 1, n), np.linspace(-1, 7, num=n, endpoint=False), np.linspace(0, 9, n, dtype=int)
+    np.eye(n), np.eye(n, 3, k=1, dtype=int), np.eye(3, k=-n), np.identity(n)
+    range(n), len(range(n, 50, 3)), range(9)[n], 3 in range(n), (1, 2.5, None)[n], (1, 2) * n, [0] * n + [1]
+    np.random.rand(), np.random.rand(n), np.random.random((2, n)), np.random.randn(), np.random.randn(n, 3)
+    np.random.uniform(), np.random.uniform(-n, 2.5), np.random.uniform(high=np.arange(3.0), size=(n, 3))
+    np.random.normal(1, n), np.random.normal(np.ones(3), np.arange(3)), np.random.standard_normal(n)
+    np.random.randint(n), np.random.randint(-3, n), np.random.randint(2**40), np.random.randint(0, 2**32, 3)
+    np.random.randint(0, 200, n, np.uint8), np.random.randint(-9, 9, (n, 2), "int16")
+    np.random.randint(2, size=40, dtype=bool)
+    random.random(), random.uniform(1, n), random.gauss(n, 2), random.normalvariate(0, n), random.getrandbits(n * 8)
+    random.randint(1, n), random.randrange(n), random.randrange(2, 90, n), random.choice((3, 1.5))
+    random.randint(0, 2**50)
+    np.random.rand(700 * n).sum() > 0, random.choice(range(n))
+    """.strip().split("\n    "),
+)
+def test_functions_of_a_size(expression):
+    check_all(function_of("n", expression), [(-1,), (0,), (1,), (2,), (7,)])
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log2", "log10", "tanh"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_vectorised_functions_are_accurate_everywhere(name, dtype):
+    rng = np.random.default_rng(0)
+    any_float = rng.integers(0, 256, 400_000, np.uint8).view(dtype)
+    x = np.concatenate([any_float, rng.uniform(-750, 750, 50_000), rng.normal(1, 0.1, 50_000)]).astype(dtype)
+    with np.errstate(all="ignore"):
+        want = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+        got = penstock.jit(function_of("x", f"np.{name}(x)"))(x)
+        assert (
+            (got == want) | (np.abs(got - want) <= 2 * np.spacing(np.abs(want))) | np.isnan(want) & np.isnan(got)
+        ).all()
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(x * 2 + y) // 3 - np.abs(y)",
+        "(x.T + 1)[::2] * y[0, : len(x)]",
+        "(x > y).sum(), (x - y).max(), np.sum(x, axis=0), (x * y).min(axis=1), x.argmax()",
+        "x[:, :999].reshape(-1, 3) * np.arange(3) + y[:, :333].reshape(-1, 1)",
+        "x[:300] @ y[:200].T, x.ravel() @ y.ravel() > 0",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["i4", "f8"])
+def test_arrays_large_enough_to_be_split_over_threads(expression, dtype):
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, 700, 1001)).astype(dtype)
+    assert check(function_of("x, y", expression), x, y).error is None
+
+
+def test_a_long_float32_sum_stays_accurate():
+    x = np.full(10_000_000, 0.1, np.float32)
+    assert penstock.jit(lambda x: x.sum())(x) == pytest.approx(x.astype(float).sum(), rel=1e-6)
+
+
+def test_unaligned_arrays():
+    def make_args():
+        x = np.zeros(801, np.uint8)[1:].view(np.float64).reshape(10, 10)
+        x[...] = np.arange(100).reshape(10, 10)
+        return (x,)
+
+    assert check(lambda x: (x * 2, x[3, 4], x.sum(1), x.argmax(), x @ x), make_args=make_args).error is None
