@@ -6,15 +6,13 @@ Each engine runs in a process of its own, gets its input in its own array type, 
 """
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
-import sys
 import time
 
 import function_cases
 import numpy as np
+from harness import heading, in_child, serve_child, table
 
 SHAPES = {"2x3": (2, 3), "1024x1024": (1024, 1024)}
 
@@ -101,11 +99,12 @@ def time_networks(engine):
     cases, compile_function, own_array = ENGINES[engine]()
     rng, times = np.random.default_rng(0), {}
     for name, plain in function_cases.networks(float).items():
+        compiled = None
         for size, shape in SHAPES.items():
             x = rng.standard_normal(shape, np.float32)
             own = own_array(x)
             start = time.perf_counter()
-            compiled = compile_function(cases[name]) if size == "2x3" else compiled  # noqa: F821
+            compiled = compiled or compile_function(cases[name])
             result = compiled(own)
             times.setdefault("first call", {}).setdefault(name, time.perf_counter() - start)
             np.testing.assert_allclose(np.asarray(result), plain(x), rtol=1e-4, atol=1e-4)
@@ -126,37 +125,31 @@ def time_loops(engine):
     return {"scalar loops, with bounds checks": times}
 
 
-def in_process(part, engine):
-    # These variables would hold NumPy's libraries to an older processor.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")} | {"GLOG_v": "3"}
-    done = subprocess.run([sys.executable, __file__, part, "--child", engine], env=env, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{engine} failed:\n{done.stderr[-3000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
-
-
 def duration(value):
-    return f"{value * 1e6:.2f} µs" if value < 1e-4 else f"{value * 1e3:.3g} ms"
+    return f"{value * 1e6:.2f} µs" if value < 1e-4 else f"{value * 1e3:.4g} ms"
 
 
 def report(results):
     for title, ours in results["penstock"].items():
         peers = [name for name in results if "penstock" not in name and (title != "first call" or name in COMPILERS)]
         columns = [name for name in results if "penstock" in name] + peers
-        print(f"\n{title}\n{'':20}" + "".join(f"{name:>16}" for name in columns) + f"{'best peer / ours':>20}")
-        ratios = []
-        for case, own in ours.items():
-            ratios.append(min((results[peer][title][case] for peer in peers), default=own) / own)
-            print(f"{case:20}" + "".join(f"{duration(results[name][title][case]):>16}" for name in columns), end="")
-            print(f"{ratios[-1]:19.2f}x")
-        print(f"least {min(ratios):.2f}x, median {statistics.median(ratios):.2f}x")
+        ratios = {
+            case: min((results[peer][title][case] for peer in peers), default=own) / own for case, own in ours.items()
+        }
+        rows = [
+            [case, *(duration(results[name][title][case]) for name in columns), f"{ratios[case]:.2f}x"] for case in ours
+        ]
+        heading(f"Functions: {title}")
+        table(
+            ["", *columns, "speed over the best peer"],
+            [*rows, ["median", *[""] * len(columns), f"{statistics.median(ratios.values()):.2f}x"]],
+        )
 
 
 def time_rewriter():
     from penstock import graph
 
-    print("\nreciprocal_to_pow on a chain of Reciprocal nodes")
-    times = []
+    times = {}
     for count in (10_000, 100_000):
         chain = graph.Graph()
         value = chain.input("x", np.float32, (8,))
@@ -164,28 +157,28 @@ def time_rewriter():
             value = chain.add("Reciprocal", value)
         chain.output(value)
         assert len(graph.rewrite(chain, ["reciprocal_to_pow"]).find("Pow")) == count
-        times.append(seconds(lambda chain=chain: graph.rewrite(chain, ["reciprocal_to_pow"])))
-        print(f"{count:>10,} nodes{duration(times[-1]):>14}")
-    print(f"ten times the nodes take {times[1] / times[0]:.1f} times as long")
+        times[count] = seconds(lambda chain=chain: graph.rewrite(chain, ["reciprocal_to_pow"]))
+    heading("Rewriting every node of a graph with reciprocal_to_pow")
+    table(["nodes", "time", "ratio"], [[f"{n:,}", duration(t), f"{t / times[10_000]:.1f}"] for n, t in times.items()])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["networks", "loops", "rewrite"])
     parser.add_argument("--engines", default=",".join(ENGINES))
-    parser.add_argument("--child", help=argparse.SUPPRESS)
     options = parser.parse_args()
     engines = ["penstock", *(name for name in options.engines.split(",") if name != "penstock")]
-    if options.child:
-        print(json.dumps({"networks": time_networks, "loops": time_loops}[options.parts[0]](options.child)))
-        return
+    # These would hold NumPy's libraries to an older processor.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
     if "networks" in options.parts:
-        report({engine: in_process("networks", engine) for engine in engines})
+        report({engine: in_child(time_networks, engine) for engine in engines})
     if "loops" in options.parts:
-        report({engine: in_process("loops", engine) for engine in engines if engine in ("penstock", "numba")})
+        report({engine: in_child(time_loops, engine) for engine in engines if engine in ("penstock", "numba")})
     if "rewrite" in options.parts:
         time_rewriter()
 
 
 if __name__ == "__main__":
+    serve_child(globals())
     main()

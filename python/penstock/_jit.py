@@ -6,8 +6,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from penstock import _source as _source  # The native side uses it, and the first call should not wait for it.
 from penstock._native import function as _native
+
+_native.follow_numpy(int(np.__version__.split(".")[1]))
 
 
 def jit(fn: Callable[..., Any]) -> _native.Jit:

@@ -52,7 +52,15 @@ class Writer:
 
     def position(self, depth):
         if self.counters and self.rng.random() < 0.6:
-            return self.fill(depth, "$counter$", "$counter$", "-$counter$", "$counter$ - 1", "len(x) - 1 - $counter$")
+            return self.fill(
+                depth,
+                "$counter$",
+                "$counter$",
+                "-$counter$",
+                "$counter$ - 1",
+                "$counter$ + k",
+                "len(x) - 1 - $counter$",
+            )
         return self.fill(depth, "0", "1", "-1", "3", "-2", "$integer$ % 4")
 
     def counter(self, _):
@@ -156,6 +164,7 @@ class Writer:
                     "(not $condition$)",
                     "($condition$ and $condition$)",
                     "($condition$ or $condition$)",
+                    "($condition$ if $condition$ else $condition$)",
                     "($scalar$ < $scalar$ <= $scalar$)",
                     "($vector$ $comparison$ $scalar$).any()",
                     "($integer$ in (0, 2, $integer$))",
@@ -205,7 +214,8 @@ class Writer:
             f"for {counter} in reversed(range(0, 4, k + 1)):",
             f"for {counter}, $variable$ in enumerate($name$[:3]):",
             f"for {counter}, $name$ in zip(range(k), m):",
-            f"for {counter} in (2, k):",
+            f"for {counter} in [2, k]:",
+            f"for {counter} in range($integer$ % 3 - 1, min(len(x), 9) - $small$ % 3):",
             f"{counter} = -1\nwhile {counter} < 2 and $condition$:\n    {counter} += 1",
             f"{counter} = -1\nwhile True:\n    {counter} += 1\n    if {counter} > $small$ % 3: break",
         ).split("\n")

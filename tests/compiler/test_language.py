@@ -233,6 +233,27 @@ def errors_keep_their_order(x, y):
     return z * first
 
 
+@given((np.arange(9.0), 0, 8), (np.arange(9.0), -3, 5), (np.arange(9.0), 4, 9), (np.arange(9.0), 5, 2))
+def a_loop_fails_only_when_it_gets_to_the_bad_index(x, start, stop):
+    total = 0
+    for i in range(start, stop):
+        x[i] += x[i + 1]
+        if i > 0:
+            total += x[i - 1]
+    return total
+
+
+def is_inside(x, y):
+    if x < 0:
+        return y < 0 and x < y
+    return y > 0 and x > y
+
+
+@given((-2, -1), (-1, 1), (2, 1), (1, 2))
+def conditions_from_helpers(x, y):
+    return 1 if is_inside(x, y) else 2
+
+
 class Custom(Exception):
     pass
 

@@ -230,7 +230,7 @@ np.minimum(x, 1).prod(), np.prod(np.minimum(x, 1), axis=0)
 x.cumsum(), np.cumsum(x, axis=-1), np.cumprod(np.minimum(x, 1), 0)
 x @ x.T
 x.T @ x, np.matmul(x, x[..., None])
-x[0] @ x.T, x.dot(x[0]), np.dot(2, x)
+x[0] @ x.T, x[0] @ x.T.copy(), x.dot(x[0]), np.dot(2, x)
 np.outer(x[:2], x[:3])
 np.round(x * 1.26, 1), np.around(x * 17, -1), x.round()
 np.add(x, 1, out=np.zeros(x.shape)), np.multiply(x, 2, dtype=np.float32), np.clip(x, 0, 1, out=np.ones(x.shape))
@@ -296,6 +296,8 @@ def test_vectorised_functions_are_accurate_everywhere(name, dtype):
     [
         "(x * 2 + y) // 3 - np.abs(y)",
         "(x.T + 1)[::2] * y[0, : len(x)]",
+        "np.maximum(2 - x * 3, y) / 4, np.minimum(1.5, 7 / np.square(abs(x) + 1) - y), (x[:, 1:] * 2 + 1).ravel() * 3",
+        "abs(x).max(), ((x - y) ** 2).sum(), (-2 * x[::-1]).min(), (x * y + x[0]).sum()",
         "(x > y).sum(), (x - y).max(), np.sum(x, axis=0), (x * y).min(axis=1), x.argmax()",
         "x[:, :999].reshape(-1, 3) * np.arange(3) + y[:, :333].reshape(-1, 1)",
         "x[:300] @ y[:200].T, x.ravel() @ y.ravel() > 0",
@@ -305,6 +307,13 @@ def test_vectorised_functions_are_accurate_everywhere(name, dtype):
 def test_arrays_large_enough_to_be_split_over_threads(expression, dtype):
     x, y = np.random.default_rng(0).integers(-9, 9, (2, 700, 1001)).astype(dtype)
     assert check(function_of("x, y", expression), x, y).error is None
+
+
+@pytest.mark.parametrize("position", [0, 5, 16, 47, 48, 69])
+def test_a_nan_wins_every_extreme(position):
+    x = np.arange(70.0) % 9
+    x[position:][::30] = np.nan
+    assert check(lambda x: (x.argmax(), x.argmin(), x.max(), abs(x).min()), x).result[0] == position
 
 
 def test_a_long_float32_sum_stays_accurate():

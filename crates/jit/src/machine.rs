@@ -9,11 +9,11 @@ use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use memmap2::{Mmap, MmapMut};
 
-use crate::site::run_site;
+use crate::site::{STATUS, run_site};
 
 pub(crate) struct Machine {
     isa: OwnedTargetIsa,
-    /// Runs a site and leaves its status in the first word. It keeps every register, so a rare call costs a loop nothing.
+    /// Runs a site and leaves its status in the words. It keeps every register, so a rare call costs a loop nothing.
     pub cold_call: Mmap,
 }
 
@@ -38,19 +38,19 @@ pub(crate) static MACHINE: LazyLock<Option<Machine>> = LazyLock::new(|| {
 
     let mut function = Function::with_name_signature(
         UserFuncName::default(),
-        signature(CallConv::PreserveAll, &[types::I64; 3], None),
+        signature(CallConv::PreserveAll, &[types::I64; 2], None),
     );
     let (block, site) = (
         function.dfg.make_block(),
-        function.import_signature(signature(isa.default_call_conv(), &[types::I64; 3], Some(types::I64))),
+        function.import_signature(signature(isa.default_call_conv(), &[types::I64; 2], Some(types::I64))),
     );
     function.layout.append_block(block);
-    let arguments = [(); 3].map(|()| function.dfg.append_block_param(block, types::I64));
+    let arguments = [(); 2].map(|()| function.dfg.append_block_param(block, types::I64));
     let mut cursor = FuncCursor::new(&mut function).at_bottom(block);
     let address = cursor.ins().iconst(types::I64, (run_site as *const ()).expose_provenance() as i64);
     let call = cursor.ins().call_indirect(site, address, &arguments);
     let status = cursor.func.dfg.first_result(call);
-    cursor.ins().store(MemFlagsData::trusted(), status, arguments[2], 0);
+    cursor.ins().store(MemFlagsData::trusted(), status, arguments[0], 8 * STATUS.0 as i32);
     cursor.ins().return_(&[]);
     Some(Machine { cold_call: assemble(&isa, function).ok()??, isa })
 });

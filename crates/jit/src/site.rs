@@ -5,12 +5,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use penstock_graph::{Location, NodeId};
-use penstock_runtime::emit::{Native, Slot};
+use penstock_runtime::emit::{Native, Reg, Slot};
 use penstock_runtime::{Action, Context, Error, ErrorKind, Result, Ty, Value, control};
 use smallvec::SmallVec;
 
 use crate::native::{Memory, home};
 use crate::program::Compiled;
+
+/// The first words of a running function. Two addresses are kept there so as not to take up registers.
+pub(crate) const STATUS: Reg = Reg(0);
+pub(crate) const FRAME: Reg = Reg(1);
+pub(crate) const WORDS: Reg = Reg(2);
+/// Counts down to the next poll.
+pub(crate) const FUEL: Reg = Reg(3);
 
 pub(crate) enum Task {
     /// Gives the function's arguments.
@@ -55,8 +62,10 @@ pub(crate) struct Frame<'a> {
 /// Gives 1 if the function must stop, and otherwise 0.
 ///
 /// # Safety
-/// Only the code that `site` was made for may call this, with its own frame and words.
-pub(crate) unsafe extern "C" fn run_site(frame: &mut Frame<'_>, site: &Site, words: *mut u64) -> u64 {
+/// Only the code that `site` was made for may call this, with its own words.
+pub(crate) unsafe extern "C" fn run_site(words: *mut u64, site: &Site) -> u64 {
+    // SAFETY: compiled code starts by storing the address of its frame.
+    let frame = unsafe { &mut *words.add(FRAME.0 as usize).cast::<*mut Frame<'_>>().read() };
     // SAFETY: the contract is the same.
     let error = match catch_unwind(AssertUnwindSafe(|| unsafe { site.run(frame, words) })) {
         Ok(Ok(())) => return 0,

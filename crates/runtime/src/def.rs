@@ -269,6 +269,13 @@ impl Action {
         }
     }
 
+    /// An op on inputs of these types. If it works on whole arrays, its plan is made now rather than on each run.
+    pub fn planned(op: &'static Op, inputs: &[Ty]) -> Option<Action> {
+        let def = Def::of(op)?;
+        let has_plan = def.is_elementwise(inputs) || def.is_full_reduction(inputs);
+        Some(if has_plan { Action::Fused(Box::new(Fused::of_one(op, inputs))) } else { Action::Eval(def.eval) })
+    }
+
     #[inline]
     pub fn run(&self, cx: &mut Context, inputs: &[Value]) -> Result<Value> {
         match self {

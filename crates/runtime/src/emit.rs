@@ -131,6 +131,38 @@ impl Native {
         }
     }
 
+    /// The position of the one NumPy scalar among the members of a union, if the others are Python numbers that always
+    /// turn into its dtype. Its register then holds the value whichever member is in force.
+    ///
+    /// `total = 0` and then `total += x[i]` makes such a union, and so adds with no test.
+    pub fn covering_member(members: &[Native]) -> Option<usize> {
+        let position = members
+            .iter()
+            .position(|member| matches!(member, Native::Number(Num::NumPy(dtype), _) if *dtype != DType::F16))?;
+        let strong = members[position].num()?;
+        let turns = |member: &Native| {
+            let fits = |known: Number| known.operand(strong.dtype()).is_ok();
+            let always_fits = member
+                .known()
+                .and_then(Value::number)
+                .map_or(member.num() != Some(Num::Int) || strong.dtype().promote(DType::I64) == strong.dtype(), fits);
+            always_fits
+                && member.num().is_some_and(|num| num.is_python() && Num::common([num, strong]) == strong.dtype())
+        };
+        members.iter().enumerate().all(|(other, member)| other == position || turns(member)).then_some(position)
+    }
+
+    /// The [covering member](Self::covering_member) of a union.
+    pub fn covering(&self) -> Option<&Native> {
+        let Native::Union(_, members) = self else { return None };
+        Native::covering_member(members).map(|position| &members[position])
+    }
+
+    /// Itself, or its covering member if that has the `dtype` which the value is about to be converted to.
+    pub fn toward(&self, dtype: DType) -> &Native {
+        self.covering().filter(|member| member.num() == Some(Num::NumPy(dtype))).unwrap_or(self)
+    }
+
     /// Whether it is an int of some type, as a position in an array must be.
     pub fn is_integer(&self) -> bool {
         match self {
@@ -245,17 +277,29 @@ impl dyn Builder + '_ {
         }
     }
 
+    /// What `each` gives for the member that `tag` counts to. One member needs no tag.
+    pub fn by_member(
+        &mut self,
+        tag: Option<Reg>,
+        members: &[Native],
+        each: impl Fn(&mut Self, &Native) -> Option<Reg>,
+    ) -> Option<Reg> {
+        let first = each(self, members.first()?)?;
+        members.iter().enumerate().skip(1).try_fold(first, |picked, (position, member)| {
+            let (here, own) = (self.test_with(Test::Equal, tag?, position as i64), each(self, member)?);
+            Some(self.select(here, own, picked))
+        })
+    }
+
     /// As [`Value::index`].
     pub fn index(&mut self, value: &Native) -> Option<Reg> {
         if let Native::Union(tag, members) = value {
-            let first = members
+            let is_plain = members
                 .iter()
-                .all(|member| member.num().is_some_and(|num| num.dtype() != DType::U64))
-                .then(|| self.index(&members[0]))??;
-            return members.iter().enumerate().skip(1).try_fold(first, |index, (position, member)| {
-                let (here, own) = (self.test_with(Test::Equal, *tag, position as i64), self.index(member)?);
-                Some(self.select(here, own, index))
-            });
+                .all(|member| member.num().is_some_and(|num| num.is_index() && num.dtype() != DType::U64));
+            let covering = value.covering().filter(|_| is_plain).and_then(|member| self.index(member));
+            return covering
+                .or_else(|| is_plain.then(|| self.by_member(Some(*tag), members, |b, member| b.index(member)))?);
         }
         let (num, reg) = self.number(value).filter(|(num, _)| num.is_index())?;
         if num.dtype() == DType::U64 {

@@ -34,7 +34,9 @@ impl Range {
     }
 }
 
+/// The wide tag keeps every part aligned. With one byte, each move of a value stalls on the stores that made it.
 #[derive(Clone, Default)]
+#[repr(u32)]
 pub enum Value {
     /// What a variable holds before its first assignment.
     #[default]

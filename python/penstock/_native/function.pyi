@@ -4,9 +4,11 @@ from typing import Any, final
 from penstock._native.graph import Graph
 from typing_extensions import Self
 
-__all__ = ["CompileError", "Jit"]
+__all__ = ["CompileError", "Jit", "follow_numpy"]
 
 class CompileError(Exception): ...
+
+def follow_numpy(minor: int) -> None: ...
 
 @final
 class Jit:

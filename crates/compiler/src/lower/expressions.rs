@@ -202,7 +202,7 @@ impl Lowerer<'_> {
 
     fn binary(&mut self, left: &Sym, operator: &str, right: &Sym) -> Flow<Sym> {
         let holds = match operator {
-            "In" | "NotIn" => self.op(&ops::CONTAINS, &[right, left]),
+            "In" | "NotIn" => self.op(&ops::CONTAINS, &[&right.frozen(), left]),
             "Is" | "IsNot" => match (left, right) {
                 (
                     Sym::Object(_) | Sym::Library(_) | Sym::Method(..) | Sym::Tuple(_) | Sym::List(_),

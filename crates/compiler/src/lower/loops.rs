@@ -192,7 +192,7 @@ impl Lowerer<'_> {
         let made = if let Sym::Value(value) = sequence { self.graph.producer(value) } else { None };
         let Some(&[start, stop, step]) = made.filter(|node| node.op() == &ops::MAKE_RANGE).map(|node| node.inputs())
         else {
-            return Source::Sequence(sequence);
+            return Source::Sequence(sequence.frozen());
         };
         let [start, stop, step] = [start, stop, step].map(|part| {
             let part = self.known(part).map_or(Sym::Value(part), Sym::Const);

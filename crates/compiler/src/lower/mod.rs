@@ -83,6 +83,11 @@ impl Sym {
         if matches!(self, Sym::List(_)) { Sym::List(items) } else { Sym::Tuple(items) }
     }
 
+    /// A list as a tuple, which needs no memory, for a use that cannot tell them apart.
+    fn frozen(&self) -> Sym {
+        if let Sym::List(items) = self { Sym::Tuple(items.clone()) } else { self.clone() }
+    }
+
     /// Whether compiled code can hold it.
     fn is_data(&self) -> bool {
         match self {

@@ -1,6 +1,6 @@
 //! The runtime's [`Builder`], in Cranelift's instructions.
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{self, InstBuilder, InstructionData, MemFlagsData, Opcode, types};
 use penstock_array::{DType, Kind};
@@ -10,7 +10,7 @@ use super::edges::Handover;
 use super::{Translator, machine_type, reg, value};
 use crate::machine::signature;
 use crate::native::visit_regs;
-use crate::site::Task;
+use crate::site::{FRAME, Task};
 
 /// Every access has been checked, but NumPy's arrays need not be aligned.
 const ELEMENT: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -23,7 +23,7 @@ fn element_type(dtype: DType) -> ir::Type {
 }
 
 impl Translator<'_> {
-    fn definition(&self, of: ir::Value) -> Option<InstructionData> {
+    pub(super) fn definition(&self, of: ir::Value) -> Option<InstructionData> {
         self.function.dfg.value_def(of).inst().map(|inst| self.function.dfg.insts[inst])
     }
 
@@ -35,11 +35,31 @@ impl Translator<'_> {
         }
     }
 
+    /// The opposite of a comparison of ints.
+    pub(super) fn complement(&mut self, condition: ir::Value) -> Option<ir::Value> {
+        match self.definition(condition) {
+            Some(InstructionData::IntCompare { cond, args: [x, y], .. }) => {
+                Some(self.cursor().ins().icmp(cond.complement(), x, y))
+            }
+            Some(InstructionData::FloatCompare { .. }) => None,
+            _ => Some(self.cursor().ins().icmp_imm_s(IntCC::Equal, condition, 0)),
+        }
+    }
+
     /// The two ints that are in order where `condition` holds.
     pub(super) fn lesser_and_greater(&self, condition: ir::Value) -> Option<[ir::Value; 2]> {
         match self.definition(self.flag(condition))? {
             InstructionData::IntCompare { cond: IntCC::SignedLessThan, args, .. } => Some(args),
             _ => None,
+        }
+    }
+
+    pub(super) fn with_overflow(&mut self, op: Binary, x: Reg, y: Reg) -> (ir::Value, ir::Value) {
+        let mut cursor = self.cursor();
+        match op {
+            Binary::Add => cursor.ins().sadd_overflow(value(x), value(y)),
+            Binary::Subtract => cursor.ins().ssub_overflow(value(x), value(y)),
+            _ => cursor.ins().smul_overflow(value(x), value(y)),
         }
     }
 
@@ -64,7 +84,7 @@ impl Translator<'_> {
     }
 
     fn slow_unless(&mut self, condition: Reg, rejoins: bool) {
-        if self.known(condition).is_none_or(|holds| holds == 0) {
+        if self.known(condition).is_none_or(|holds| holds == 0) && self.assume(condition).is_none() {
             let emitting = self.emitting.as_mut().expect("an op is being emitted");
             emitting.rejoins |= rejoins;
             let slow = *emitting.slow.get_or_insert_with(|| self.function.dfg.make_block());
@@ -134,15 +154,11 @@ impl Builder for Translator<'_> {
         let naturals = is_natural(x) && is_natural(y);
         // The difference of two naturals fits, and so does one more than something that is less than another int.
         let is_below_another = self.known(y) == Some(1) && self.ordered.iter().any(|pair| pair[0] == value(x));
-        let result = if (op == Binary::Subtract && naturals) || (op == Binary::Add && is_below_another) {
+        let fits = (op == Binary::Subtract && naturals) || (op == Binary::Add && is_below_another);
+        let result = if fits || self.assume_no_overflow(op, x, y).is_some() {
             self.binary(op, x, y)
         } else {
-            let mut cursor = self.cursor();
-            let (result, overflowed) = match op {
-                Binary::Add => cursor.ins().sadd_overflow(value(x), value(y)),
-                Binary::Subtract => cursor.ins().ssub_overflow(value(x), value(y)),
-                _ => cursor.ins().smul_overflow(value(x), value(y)),
-            };
+            let (result, overflowed) = self.with_overflow(op, x, y);
             let (fail, node) = (self.new_block(), self.emitting.as_ref().expect("an op is being emitted").node);
             self.leave_if(overflowed, true, fail);
             self.in_cold(fail, |this| this.finish_with(Task::Overflow, node, &[]));
@@ -246,7 +262,13 @@ impl Builder for Translator<'_> {
 
     fn position(&mut self, index: Reg, len: Reg) -> Reg {
         let is_natural = self.known(index).map_or(self.naturals.contains(&value(index)), |known| known >= 0);
-        if is_natural && self.ordered.contains(&[value(index), value(len)]) {
+        if let Some(&[.., position]) = self.positions.iter().rev().take(64).find(|checked| checked[..2] == [index, len])
+        {
+            return position;
+        }
+        if (is_natural && self.ordered.contains(&[value(index), value(len)]))
+            || self.assume_inside(index, len).is_some()
+        {
             return index;
         }
         let b: &mut dyn Builder = self;
@@ -258,8 +280,8 @@ impl Builder for Translator<'_> {
         }
         let inside = b.test(Test::Below, position, len);
         b.guard(inside);
-        // From here to the end of the region, the same check is not needed again.
         self.ordered.push([value(position), value(len)]);
+        self.positions.push([index, len, position]);
         position
     }
 
@@ -289,7 +311,7 @@ impl Builder for Translator<'_> {
     }
 
     fn context(&mut self) -> Reg {
-        let frame = self.frame;
+        let frame = self.load_word(FRAME, Width::Int);
         reg(self.cursor().ins().load(types::I64, MemFlagsData::trusted(), frame, 0))
     }
 }

@@ -11,7 +11,7 @@ use penstock_runtime::emit::{Builder, Native, Reg, Slot, Width};
 use super::{Translator, machine_type, reg, value};
 use crate::machine::signature;
 use crate::native::{home, visit_regs};
-use crate::site::{Site, Task, run_site};
+use crate::site::{STATUS, Site, Task, WORDS, run_site};
 
 impl Translator<'_> {
     pub(super) fn load_word(&mut self, word: Reg, width: Width) -> ir::Value {
@@ -65,20 +65,19 @@ impl Translator<'_> {
         });
 
         let (callee, signature) = match keeps_registers {
-            true => (self.machine.cold_call.as_ptr().cast(), signature(CallConv::PreserveAll, &[types::I64; 3], None)),
-            false => (run_site as *const (), signature(self.machine.convention(), &[types::I64; 3], Some(types::I64))),
+            true => (self.machine.cold_call.as_ptr().cast(), signature(CallConv::PreserveAll, &[types::I64; 2], None)),
+            false => (run_site as *const (), signature(self.machine.convention(), &[types::I64; 2], Some(types::I64))),
         };
         let [callee, address] = [callee, Arc::as_ptr(&site).cast()]
             .map(|pointer| value(self.constant(Width::Int, pointer.expose_provenance() as u64)));
-        let (signature, frame, words) = (self.function.import_signature(signature), self.frame, self.words);
-        let words = self.cursor().ins().stack_addr(types::I64, words, 0);
-        let call = self.cursor().ins().call_indirect(signature, callee, &[frame, address, words]);
+        let (signature, words) = (self.function.import_signature(signature), self.load_word(WORDS, Width::Int));
+        let call = self.cursor().ins().call_indirect(signature, callee, &[words, address]);
         self.sites.push(site);
         if !returns {
             return self.jump(self.exit);
         }
         let failed =
-            if keeps_registers { self.load_word(Reg(0), Width::Int) } else { self.function.dfg.first_result(call) };
+            if keeps_registers { self.load_word(STATUS, Width::Int) } else { self.function.dfg.first_result(call) };
         self.leave_if(failed, true, self.exit);
         if keeps_registers {
             self.function.layout.set_cold(self.block);

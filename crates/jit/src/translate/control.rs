@@ -1,35 +1,31 @@
 //! Regions, constructs and jumps.
 
-use cranelift_codegen::ir::InstBuilder;
+use cranelift_codegen::ir::Block;
 use penstock_graph::{CONSTANT, Node, RETURN, RegionId, ValueId};
 use penstock_runtime::control::{self, BLOCK, BREAK, CONTINUE, FUNCTION, IF, LOOP, RECUR};
-use penstock_runtime::emit::{Binary, Builder, Native, Test, Width};
-use penstock_runtime::{Action, Ty, Value, ops};
+use penstock_runtime::emit::{Builder, Native};
+use penstock_runtime::{Action, Def, Ty, Value, ops};
 
-use super::{FUEL, Fallible, Translator, reg, value};
+use super::edges::Join;
+use super::{Fallible, Translator, value};
 use crate::liveness;
 use crate::site::Task;
-
-/// A loop polls after this many iterations.
-const PERIOD: i64 = 1 << 16;
-/// What an iteration counts for if it has a loop inside it, which may have stopped just short of polling.
-const OUTER_WEIGHT: i64 = 512;
 
 impl<'a> Translator<'a> {
     /// Translates a region up to where control leaves it.
     pub(super) fn region(&mut self, region: RegionId) -> Fallible {
-        let outer = self.ordered.len();
-        for node in self.graph.nodes_in(region) {
-            if !self.node(node)? {
-                break;
+        self.scoped(|this| {
+            for node in this.graph.nodes_in(region) {
+                if !this.node(node)? {
+                    break;
+                }
+                if node.results().iter().any(|&result| *this.types.of(result) == Ty::Never) {
+                    this.jump(this.exit);
+                    break;
+                }
             }
-            if node.results().iter().any(|&result| *self.types.of(result) == Ty::Never) {
-                self.jump(self.exit);
-                break;
-            }
-        }
-        self.ordered.truncate(outer);
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Says whether control can get to the next node.
@@ -62,79 +58,77 @@ impl<'a> Translator<'a> {
         Ok(true)
     }
 
-    fn types_of(&self, values: &[ValueId]) -> Vec<Ty> {
+    pub(super) fn types_of(&self, values: &[ValueId]) -> Vec<Ty> {
         values.iter().map(|&value| self.types.of(value).clone()).collect()
     }
 
-    fn construct(&mut self, node: &'a Node) -> Fallible<bool> {
-        let end = self.new_join(self.types_of(node.results()));
-        self.ends.insert(node.id(), end);
-        if node.op() == &IF {
-            self.branch(node)?;
-        } else {
-            if node.op() == &LOOP {
-                self.enter_loop(node)?;
-            }
-            self.region(node.regions()[0])?;
+    /// The arms that a construct's jumps can go straight to, if its one result only decides the `If` that follows.
+    ///
+    /// That spares `and`, `or` and helpers that return a bool from making the bool and then testing it.
+    fn fork_after(&mut self, node: &Node) -> Option<[Block; 2]> {
+        let (&[result], next) = (node.results(), self.graph.node(node.next()?)) else { return None };
+        if *self.types.of(result) != Ty::BOOL || next.inputs() != [result] || !self.graph.has_one_use(node.id()) {
+            return None;
         }
-        let end = self.ends.remove(&node.id()).filter(|end| end.is_reached);
-        Ok(end.map(|end| self.resume_at(&end)).map(|natives| self.own(node.results(), natives)).is_some())
+        if next.op() == &IF {
+            let arms = [self.new_block(), self.new_block()];
+            self.forks.insert(result, arms);
+            return Some(arms);
+        }
+        self.ends.get(&control::target(self.graph, next).filter(|_| next.op() == &BREAK)?.id())?.fork
+    }
+
+    fn construct(&mut self, node: &'a Node) -> Fallible<bool> {
+        let end = Join { fork: self.fork_after(node), ..self.new_join(self.types_of(node.results())) };
+        self.ends.insert(node.id(), end);
+        match node.op() {
+            op if op == &IF => self.branch(node)?,
+            op if op == &LOOP => self.repeat(node)?,
+            _ => self.region(node.regions()[0])?,
+        }
+        let Some(end) = self.ends.remove(&node.id()).filter(|end| end.is_reached && end.fork.is_none()) else {
+            return Ok(node.results().first().is_some_and(|result| self.forks.contains_key(result)));
+        };
+        let natives = self.resume_at(&end);
+        self.own(node.results(), natives);
+        Ok(true)
     }
 
     fn branch(&mut self, node: &'a Node) -> Fallible {
-        let condition = self.native(node.inputs()[0]);
-        if let Some(taken) = self.types.of(node.inputs()[0]).constant().and_then(|condition| condition.truth().ok()) {
-            return self.region(node.regions()[usize::from(!taken)]);
+        let (condition, arms) = (node.inputs()[0], node.regions());
+        if let Some(blocks) = self.forks.remove(&condition) {
+            return blocks.into_iter().zip(arms).try_for_each(|(block, &arm)| {
+                self.switch_to(block);
+                self.region(arm)
+            });
         }
+        if let Some(taken) = self.types.of(condition).constant().and_then(|condition| condition.truth().ok()) {
+            return self.region(arms[usize::from(!taken)]);
+        }
+        let condition = self.native(condition);
         let truth = (self as &mut dyn Builder).truth(&condition).or_else(|| {
-            let truth = Action::Eval(penstock_runtime::Def::of(&ops::TRUTH)?.eval);
+            let truth = Action::Eval(Def::of(&ops::TRUTH)?.eval);
             let truth = self.results_of(Task::Act(truth), Some(node), &[condition], vec![Ty::BOOL]);
             (self as &mut dyn Builder).truth(&truth[0])
         });
-        let (truth, otherwise) = (value(truth.ok_or("a condition has no truth")?), self.new_block());
-        self.leave_if(truth, false, otherwise);
-        let outer = self.ordered.len();
-        self.ordered.extend(self.lesser_and_greater(truth));
-        self.region(node.regions()[0])?;
-        self.ordered.truncate(outer);
-        self.switch_to(otherwise);
-        self.region(node.regions()[1])
-    }
-
-    /// The constant that each way round a loop adds to its input at `position`, if there is one.
-    fn step_of(&self, looped: &Node, position: usize) -> Option<i64> {
-        let (graph, input) = (self.graph, self.graph.region_inputs(looped.regions()[0])[position]);
-        let repeats = graph.walk(looped.regions()[0]).filter(|node| {
-            node.op() == &CONTINUE && control::target(graph, node).is_some_and(|to| to.id() == looped.id())
-        });
-        let mut steps = repeats.map(|jump| {
-            let next = graph
-                .producer(jump.inputs()[position])
-                .filter(|next| next.op() == &ops::STEP || next.op() == &ops::ADD)?;
-            let Ty::Known(Value::Int(step)) = self.types.of(next.inputs()[1]) else { return None };
-            (next.inputs()[0] == input && *self.types.of(input) == Ty::INT).then_some(*step)
-        });
-        steps.next()?.filter(|&first| steps.all(|step| step == Some(first)))
-    }
-
-    fn enter_loop(&mut self, node: &Node) -> Fallible {
-        let (inputs, initial) = (self.graph.region_inputs(node.regions()[0]), self.inputs(node));
-        let mut top = self.new_join(self.types_of(inputs));
-        self.go_to(&mut top, &initial, self.released_by(node))?;
-        let natives = self.resume_at(&top);
-        for (position, (first, native)) in initial.iter().zip(&natives).enumerate() {
-            let starts_natural = match first {
-                Native::Number(_, first) => self.naturals.contains(&value(*first)),
-                _ => matches!(first, Native::Known(Value::Int(0..))),
-            };
-            if let (Native::Number(_, counter), true) =
-                (native, starts_natural && self.step_of(node, position).is_some_and(|step| step > 0))
-            {
-                self.naturals.insert(value(*counter));
+        // The arm that carries on, in the loop or after the `If`, comes first.
+        let stays = |arm| {
+            self.graph.last(arm).is_some_and(|jump| {
+                control::target(self.graph, jump).is_some_and(|to| jump.op() == &CONTINUE || to.id() == node.id())
+            })
+        };
+        let first = stays(arms[0]) || !stays(arms[1]);
+        let (truth, second) = (value(truth.ok_or("a condition has no truth")?), self.new_block());
+        self.leave_if(truth, !first, second);
+        for taken in [first, !first] {
+            if taken != first {
+                self.switch_to(second);
             }
+            self.scoped(|this| {
+                this.ordered.extend(this.lesser_and_greater(truth).filter(|_| taken));
+                this.region(arms[usize::from(!taken)])
+            })?;
         }
-        self.own(inputs, natives);
-        self.tops.insert(node.id(), top);
         Ok(())
     }
 
@@ -148,55 +142,5 @@ impl<'a> Translator<'a> {
         self.go_to(&mut end, &natives, released)?;
         self.ends.insert(target.id(), end);
         Ok(())
-    }
-
-    pub(super) fn refuel(&mut self) {
-        let fuel = self.constant(Width::Int, PERIOD as u64);
-        self.store_word(FUEL, value(fuel));
-    }
-
-    /// An innermost loop that counts in ones polls by its counter, which costs it one test. Others burn fuel.
-    fn poll_now_and_then(&mut self, looped: &Node, next: &[Native]) {
-        let is_outer = self.graph.walk(looped.regions()[0]).any(|node| node.op() == &LOOP);
-        let counter = next.iter().enumerate().find_map(|(position, native)| match native {
-            Native::Number(_, counter)
-                if !is_outer && self.step_of(looped, position).is_some_and(|step| step.unsigned_abs() == 1) =>
-            {
-                let current = self.native(self.graph.region_inputs(looped.regions()[0])[position]);
-                Some((
-                    *counter,
-                    matches!(current, Native::Number(_, current) if self.naturals.contains(&value(current))),
-                ))
-            }
-            _ => None,
-        });
-        let fuel = counter.is_none().then(|| reg(self.load_word(FUEL, Width::Int)));
-        let b: &mut dyn Builder = self;
-        let (goes_on, left) = match (counter, fuel) {
-            // Short loops often pass through zero, which should not be what makes them poll.
-            (Some((counter, is_natural)), _) => {
-                let shifted = if is_natural { counter } else { b.with(Binary::Add, counter, PERIOD / 2) };
-                (b.with(Binary::And, shifted, PERIOD - 1), None)
-            }
-            (None, fuel) => {
-                let left = b.with(
-                    Binary::Subtract,
-                    fuel.expect("there is fuel if there is no counter"),
-                    if is_outer { OUTER_WEIGHT } else { 1 },
-                );
-                (b.test_with(Test::Greater, left, 0), Some(left))
-            }
-        };
-        left.into_iter().for_each(|left| self.store_word(FUEL, value(left)));
-        let poll = self.new_block();
-        self.leave_if(value(goes_on), false, poll);
-        let next = self.new_block();
-        self.jump(next);
-        self.in_cold(poll, |this| {
-            this.call_site(Task::Poll, Some(looped), &[], Vec::new(), Vec::new());
-            this.refuel();
-            this.cursor().ins().jump(next, &[]);
-        });
-        self.switch_to(next);
     }
 }

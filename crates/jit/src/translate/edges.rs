@@ -1,8 +1,8 @@
 //! Where paths meet. Numbers arrive as block parameters, and a site moves whatever needs a slot.
 
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder};
-use penstock_runtime::emit::{Builder, Native, Reg, Slot, Test, Width};
-use penstock_runtime::{Ty, Value};
+use penstock_runtime::emit::{Builder, Native, Reg, Slot, Width};
+use penstock_runtime::{Num, Ty, Value};
 
 use super::{Fallible, Translator, machine_type, reg, value};
 use crate::native::{home, type_of, visit_regs};
@@ -11,7 +11,9 @@ use crate::site::Task;
 #[derive(Clone)]
 pub(super) struct Join {
     pub block: Block,
-    places: Vec<(Native, Ty)>,
+    pub places: Vec<(Native, Ty)>,
+    /// Where to go instead, by the truth of the one value.
+    pub fork: Option<[Block; 2]>,
     pub is_reached: bool,
 }
 
@@ -27,11 +29,20 @@ pub(super) struct Handover {
 impl Translator<'_> {
     pub(super) fn new_join(&mut self, types: impl IntoIterator<Item = Ty>) -> Join {
         let places = types.into_iter().map(|ty| (self.storage.place(&ty), ty)).collect();
-        Join { block: self.new_block(), places, is_reached: false }
+        Join { block: self.new_block(), places, fork: None, is_reached: false }
     }
 
     /// Ends the current block with a jump that gives `natives` to a join.
     pub(super) fn go_to(&mut self, join: &mut Join, natives: &[Native], mut released: Vec<Slot>) -> Fallible {
+        join.is_reached = true;
+        if let Some([yes, no]) = join.fork {
+            let truth = (self as &mut dyn Builder).truth(&natives[0]).ok_or("a condition has no truth")?;
+            match (self.known(truth), self.flag(value(truth))) {
+                (Some(truth), _) => self.jump(if truth != 0 { yes } else { no }),
+                (None, flag) => _ = self.cursor().ins().brif(flag, yes, &[], no, &[]),
+            }
+            return Ok(());
+        }
         let mut handover = Handover::default();
         for (native, (place, ty)) in natives.iter().zip(&join.places) {
             self.hand_over(native, place, ty, &mut handover)
@@ -44,7 +55,6 @@ impl Translator<'_> {
         }
         let arguments: Vec<BlockArg> = handover.regs.into_iter().map(|reg| value(reg).into()).collect();
         self.cursor().ins().jump(join.block, &arguments);
-        join.is_reached = true;
         Ok(())
     }
 
@@ -128,17 +138,27 @@ impl Translator<'_> {
         let position =
             |member: &Native| places.iter().position(|place| type_of(place).merge(&type_of(member)).is_some());
         let positions: Vec<usize> = members.iter().map(position).collect::<Option<_>>()?;
+        // What a place says is constant stays so, even if the fast path put it in a register.
+        let settled = |(member, &position): (&Native, &usize)| {
+            if places[position].known().is_some() { &places[position] } else { member }.clone()
+        };
+        let members: &[Native] = &members.iter().zip(&positions).map(settled).collect::<Vec<_>>();
         let b: &mut dyn Builder = self;
-        let first = b.int(positions[0] as i64);
-        handover.regs.push(match old_tag {
-            Some(tag) if positions.iter().copied().eq(0..positions.len()) => tag,
-            Some(tag) => positions.iter().enumerate().skip(1).fold(first, |picked, (old, &new)| {
-                let (here, new) = (b.test_with(Test::Equal, tag, old as i64), b.int(new as i64));
-                b.select(here, new, picked)
-            }),
-            None => first,
-        });
+        let is_same_order = positions.iter().copied().eq(0..positions.len());
+        let retagged =
+            |b: &mut dyn Builder| b.by_member(old_tag, members, |b, member| Some(b.int(position(member)? as i64)));
+        handover.regs.push(old_tag.filter(|_| is_same_order).or_else(|| retagged(b))?);
+        let covering = Native::covering_member(places);
         for (position, place) in places.iter().enumerate() {
+            if let Some(dtype) = place.num().filter(|_| covering == Some(position)).map(Num::dtype) {
+                let ready =
+                    native.covering().filter(|own| own.num() == place.num()).and_then(|own| self.number_reg(own));
+                let b: &mut dyn Builder = self;
+                handover
+                    .regs
+                    .push(ready.or_else(|| b.by_member(old_tag, members, |b, member| b.operand(member, dtype)))?);
+                continue;
+            }
             if let Native::Number(num, _) = place {
                 let source = positions
                     .iter()

@@ -4,7 +4,9 @@ mod builder;
 mod calls;
 mod control;
 mod edges;
+mod loops;
 mod nodes;
+mod speculation;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -21,11 +23,9 @@ use penstock_runtime::emit::{Native, Reg, Slot, Width};
 use crate::liveness;
 use crate::machine::{Machine, signature};
 use crate::native::{Storage, homes};
-use crate::site::{Site, Task};
+use crate::site::{FRAME, FUEL, Site, Task, WORDS};
 use edges::Join;
-
-/// The first word takes the status of a cold call, and the second counts down to the next poll.
-const FUEL: Reg = Reg(1);
+use speculation::Speculation;
 
 pub(crate) struct Translated {
     pub function: Function,
@@ -53,7 +53,6 @@ struct Translator<'a> {
     block: Block,
     /// Returns, leaving the outcome in the frame.
     exit: Block,
-    frame: ir::Value,
     words: StackSlot,
     storage: Storage,
     sites: Vec<Arc<Site>>,
@@ -68,6 +67,11 @@ struct Translator<'a> {
     /// Ints that are never negative, and pairs of which the first is the lesser in the current region.
     naturals: HashSet<ir::Value>,
     ordered: Vec<[ir::Value; 2]>,
+    /// Each index and length that has been checked in the current region, and the position that they gave.
+    positions: Vec<[Reg; 3]>,
+    /// The two arms of an `If` that earlier jumps already go to, by its condition.
+    forks: HashMap<ValueId, [Block; 2]>,
+    speculation: Option<Speculation>,
 }
 
 fn machine_type(width: Width) -> ir::Type {
@@ -111,7 +115,6 @@ pub(crate) fn translate(machine: &Machine, graph: &Graph, types: &Types, of: Opt
         function,
         block,
         exit,
-        frame,
         words,
         storage: Storage { words: FUEL.0 + 1, slots: 0 },
         sites: Vec::new(),
@@ -123,7 +126,13 @@ pub(crate) fn translate(machine: &Machine, graph: &Graph, types: &Types, of: Opt
         emitting: None,
         naturals: HashSet::new(),
         ordered: Vec::new(),
+        positions: Vec::new(),
+        forks: HashMap::new(),
+        speculation: None,
     };
+    let address = translator.cursor().ins().stack_addr(types::I64, words, 0);
+    translator.store_word(WORDS, address);
+    translator.store_word(FRAME, frame);
     let captured = of.map(|function| liveness::captured(graph, types, function)).unwrap_or_default();
     translator.receive(Task::Enter, None, &[], &[graph.region_inputs(region), &captured].concat());
     translator.refuel();
@@ -161,10 +170,30 @@ impl Translator<'_> {
 
     /// Goes to `elsewhere` if the truth of `condition` is `when`, and otherwise carries on.
     fn leave_if(&mut self, condition: ir::Value, when: bool, elsewhere: Block) {
+        // Cranelift lays out the second target first, and hoists nothing from a loop after a block that leaves it.
         let (next, condition) = (self.new_block(), self.flag(condition));
+        let (condition, when) = if when { None } else { self.complement(condition) }
+            .map_or((condition, when), |complement| (complement, true));
         let [yes, no] = if when { [elsewhere, next] } else { [next, elsewhere] };
         self.cursor().ins().brif(condition, yes, &[], no, &[]);
         self.switch_to(next);
+    }
+
+    /// Lets the facts that `translate` finds lapse when it ends.
+    fn scoped<T>(&mut self, translate: impl FnOnce(&mut Self) -> T) -> T {
+        let facts = self.facts();
+        let translated = translate(self);
+        self.forget(facts);
+        translated
+    }
+
+    fn facts(&self) -> [usize; 2] {
+        [self.ordered.len(), self.positions.len()]
+    }
+
+    fn forget(&mut self, [ordered, positions]: [usize; 2]) {
+        self.ordered.truncate(ordered);
+        self.positions.truncate(positions);
     }
 
     fn jump(&mut self, block: Block) {

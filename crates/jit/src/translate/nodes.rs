@@ -60,7 +60,8 @@ impl<'a> Translator<'a> {
     }
 
     fn eval(&mut self, node: &Node, def: &Def, inputs: &[Native]) -> Native {
-        self.results_of(Task::Act(Action::Eval(def.eval)), Some(node), inputs, vec![self.result_type(node)]).remove(0)
+        let action = Action::planned(node.op(), &self.types.inputs(node)).unwrap_or(Action::Eval(def.eval));
+        self.results_of(Task::Act(action), Some(node), inputs, vec![self.result_type(node)]).remove(0)
     }
 
     /// The result, and whether any slots in it are its own.
@@ -81,13 +82,13 @@ impl<'a> Translator<'a> {
             return Ok((spread(&constant), false));
         }
 
-        let facts = self.ordered.len();
+        let facts = self.facts();
         self.emitting = Some(Emitting { node, slow: None, rejoins: false });
         let fast = def.emit.and_then(|emit| emit(self, inputs));
         let Emitting { slow, rejoins, .. } = self.emitting.take().expect("it was just set");
         // What the fast path checked holds afterwards only if there is no other way to get there.
         if rejoins || fast.is_none() || is_branch {
-            self.ordered.truncate(facts);
+            self.forget(facts);
         }
         match (fast, slow) {
             (Some(fast), None) => Ok((fast, false)),

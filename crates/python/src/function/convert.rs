@@ -8,7 +8,7 @@ use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, PyArray_D
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use penstock_array::{DType, Kind};
 use penstock_graph::Object;
-use penstock_runtime::{NdArray, Number, Range, Value};
+use penstock_runtime::{NdArray, Number, Range, Ty, Value};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyString, PyTuple, PyType};
@@ -70,8 +70,10 @@ fn numpy_type(py: Python<'_>, which: NpyTypes) -> *mut ffi::PyTypeObject {
     unsafe { npyffi::get_type_object(py, which) }
 }
 
+static TENSOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+
+#[inline]
 pub(crate) fn tensor_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
-    static TENSOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     TENSOR.import(py, "penstock.tensor", "Tensor")
 }
 
@@ -92,7 +94,10 @@ impl<'py> Converter<'py> {
     /// `None` if the object is not data, or holds something that is not.
     #[inline]
     pub fn value(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Option<Value>> {
-        if self.pairs.is_empty() && object.get_type_ptr() == numpy_type(self.py, NpyTypes::PyArray_Type) {
+        let is_tensor = TENSOR.get(self.py).is_some_and(|tensor| tensor.as_ptr() == object.get_type_ptr().cast());
+        if self.pairs.is_empty() && (is_tensor || object.get_type_ptr() == numpy_type(self.py, NpyTypes::PyArray_Type))
+        {
+            self.gives_tensors |= is_tensor;
             // SAFETY: the type was just checked.
             return Ok(self.plain_array(unsafe { object.cast_unchecked() }));
         }
@@ -183,7 +188,9 @@ impl<'py> Converter<'py> {
                     {
                         Some(Value::range(Range { start, stop, step }))
                     }
-                    (Some(start), Some(stop), Some(step)) => Some(Value::slice([start, stop, step])),
+                    (Some(start), Some(stop), Some(step)) => {
+                        Some(Value::slice([start, stop, step])).filter(|slice| Ty::of(slice).is_immutable())
+                    }
                     _ => None,
                 }
             }

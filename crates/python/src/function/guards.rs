@@ -6,7 +6,7 @@
 use penstock_runtime::{ArrayTy, Ty, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyType};
-use pyo3::{PyTraverseError, PyVisit};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 use smallvec::SmallVec;
 
 use super::Converter;
@@ -18,9 +18,47 @@ pub(super) enum Step {
     /// From the first of the dicts that has the name: a function's globals, and then its built-ins.
     Variable([Py<PyDict>; 2], Py<PyString>),
     /// What a cell of a closure holds.
-    Cell(Py<PyAny>),
+    Cell(Py<PyAny>, Field),
+    /// A part of a function or a bound method.
+    Field(usize, Field),
     Attribute(usize, Py<PyString>),
     Item(usize, Py<PyAny>),
+}
+
+/// An attribute that one of Python's own types keeps in a field. Reading it in place saves a tenth of a short call.
+pub(super) struct Field {
+    name: Py<PyString>,
+    /// The type, and which word of its instances, if just one held the attribute when it was looked up by name.
+    place: Option<(usize, usize)>,
+}
+
+impl Field {
+    pub fn find(object: &Bound<'_, PyAny>, name: &str) -> Field {
+        let place = || {
+            let (found, size): (_, usize) =
+                (object.getattr(name).ok()?, object.get_type().getattr("__basicsize__").ok()?.extract().ok()?);
+            // SAFETY: an object is at least as large as its type says, and aligned for a word.
+            let words =
+                unsafe { std::slice::from_raw_parts(object.as_ptr().cast::<usize>(), size / size_of::<usize>()) };
+            let mut holders = (0..words.len()).filter(|&word| words[word] == found.as_ptr().addr());
+            Some((object.get_type_ptr().addr(), holders.next().filter(|_| holders.next().is_none())?))
+        };
+        let is_pythons = ["function", "method", "cell"]
+            .iter()
+            .any(|kind| object.get_type().fully_qualified_name().is_ok_and(|own| own == *kind));
+        Field { name: PyString::intern(object.py(), name).unbind(), place: is_pythons.then(place).flatten() }
+    }
+
+    #[inline]
+    fn of<'py>(&self, object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
+        match self.place.filter(|(class, _)| *class == object.get_type_ptr().addr()) {
+            // SAFETY: in an object of this type, that word is a reference or null.
+            Some((_, word)) => unsafe {
+                Bound::from_borrowed_ptr_or_opt(object.py(), *object.as_ptr().cast::<*mut ffi::PyObject>().add(word))
+            },
+            None => object.getattr(&self.name).ok(),
+        }
+    }
 }
 
 pub(super) enum Expect {
@@ -56,7 +94,8 @@ impl Step {
         match self {
             Step::Given(position) => given.get(*position).cloned(),
             Step::Variable(dicts, name) => dicts.iter().find_map(|dict| dict.bind(py).get_item(name).ok()?),
-            Step::Cell(cell) => cell.bind(py).getattr(pyo3::intern!(py, "cell_contents")).ok(),
+            Step::Cell(cell, field) => field.of(cell.bind(py)),
+            Step::Field(object, field) => field.of(&earlier[*object]),
             Step::Attribute(object, name) => earlier[*object].getattr(name).ok(),
             Step::Item(container, key) => earlier[*container].get_item(key).ok(),
         }
@@ -114,7 +153,7 @@ impl Read {
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         match &self.step {
             Step::Variable(dicts, _) => dicts.iter().try_for_each(|dict| visit.call(dict))?,
-            Step::Cell(cell) => visit.call(cell)?,
+            Step::Cell(cell, _) => visit.call(cell)?,
             _ => {}
         }
         match &self.expect {

@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFunction, PyList, PyModule, PyString, PyTuple, PyType};
 
 use super::convert::Foreign;
-use super::guards::{Expect, Read, Step};
+use super::guards::{Expect, Field, Read, Step};
 use super::jit::Jit;
 use super::{Converter, objects, syntax};
 
@@ -106,14 +106,20 @@ impl<'a, 'py> PythonHost<'a, 'py> {
         Ok(found)
     }
 
+    fn attribute_step(&self, object: usize, name: &str) -> Step {
+        match name {
+            "__code__" | "__func__" | "__self__" => Step::Field(object, Field::find(&self.objects[object], name)),
+            _ => Step::Attribute(object, PyString::intern(self.py, name).unbind()),
+        }
+    }
+
     fn read_attribute(&mut self, object: usize, name: &str, path: String) -> Result<Found, Refusal> {
-        self.read(object, format!(".{name}"), path, Step::Attribute(object, PyString::intern(self.py, name).unbind()))
+        self.read(object, format!(".{name}"), path, self.attribute_step(object, name))
     }
 
     /// Reads a part of the machinery of calls, which is no data whatever its type, and gives the read.
     fn pass_through(&mut self, object: usize, name: &str) -> Option<usize> {
-        let (step, question) =
-            (Step::Attribute(object, PyString::intern(self.py, name).unbind()), (object, format!("/{name}")));
+        let (step, question) = (self.attribute_step(object, name), (object, format!("/{name}")));
         if let Some(Found::Object(Handle(read))) = self.answers.get(&question) {
             return Some(*read);
         }
@@ -263,7 +269,12 @@ impl Host for PythonHost<'_, '_> {
         if let Some(position) = free.iter().position(|free| free == name) {
             let cell = object.getattr("__closure__").and_then(|closure| closure.get_item(position));
             let cell = cell.map_err(|error| self.refusal(error, format!("`{name}`")))?;
-            return self.read(cell.as_ptr().addr(), String::new(), name.to_string(), Step::Cell(cell.unbind()));
+            return self.read(
+                cell.as_ptr().addr(),
+                String::new(),
+                name.to_string(),
+                Step::Cell(cell.clone().unbind(), Field::find(&cell, "cell_contents")),
+            );
         }
         let dict = |name| Ok(object.getattr(name)?.cast_into::<pyo3::types::PyDict>()?.unbind());
         let dicts = dict("__globals__").and_then(|globals| Ok([globals, dict("__builtins__")?]));

@@ -18,7 +18,13 @@ pub(crate) use convert::{Converter, dtype_object, dtype_of};
 pub(crate) use errors::{CompileError, compile_error, runtime_error};
 pub(crate) use snapshot::{Argument, snapshot};
 
+#[pyfunction]
+fn follow_numpy(minor: u32) {
+    penstock_runtime::follow_numpy(minor);
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("CompileError", module.py().get_type::<CompileError>())?;
+    module.add_function(wrap_pyfunction!(follow_numpy, module)?)?;
     module.add_class::<jit::Jit>()
 }

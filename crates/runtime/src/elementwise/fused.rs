@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_graph::{Attr, Effects, Graph, Node, Op};
+use penstock_graph::{Attr, Attrs, CONSTANT, Effects, Graph, NewNode, Node, Op, Place, Type, ValueId};
 use smallvec::SmallVec;
 
 use super::{Plan, Term};
@@ -46,11 +46,22 @@ impl Fused {
         Fused { inputs, plan: plan(&body), stepwise: Interpreter::new(body) }
     }
 
+    pub(crate) fn of_one(op: &'static Op, inputs: &[Ty]) -> Fused {
+        let mut body = Graph::new();
+        let operand = |ty: &Ty| {
+            let input = body.add_input(Graph::ROOT, ty.to_type());
+            ty.constant()
+                .map_or(input, |constant| body.add(&CONSTANT, &[], Attrs::new().with("value", constant.to_attr())))
+        };
+        let operands: SmallVec<[ValueId; 4]> = inputs.iter().map(operand).collect();
+        let node = body.insert(Place::End(Graph::ROOT), NewNode::new(op, &operands).results(vec![Type::Any]));
+        body.set_outputs(&[body.node(node).result()]);
+        Fused::new(Arc::new(body))
+    }
+
     pub(crate) fn run(&self, cx: &mut Context, arguments: &[Value]) -> Result<Value> {
         let typed = self.inputs.iter().zip(arguments).all(|(ty, argument)| ty.admits(argument));
-        let Some((plan, ending)) =
-            self.plan.as_ref().filter(|(plan, _)| typed && (self.inputs.len() == 1 || plan.suits(arguments)))
-        else {
+        let Some((plan, ending)) = self.plan.as_ref().filter(|(plan, _)| typed && plan.suits(arguments)) else {
             return self.stepwise.run(cx, arguments);
         };
         let result = match ending {

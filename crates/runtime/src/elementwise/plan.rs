@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::chain::{LINKS, Link, chain};
 use super::kernel::BLOCK;
-use super::{Kernel, Simple, cast};
+use super::{Kernel, cast};
 use crate::{Num, Number, Value};
 
 /// Registers are numbered in four banks of this size: sources, constants, temporaries, and the output.
@@ -128,7 +128,7 @@ impl Plan {
                 });
             }
             if let Some(link) = &mut step.link {
-                link.other = step.inputs[usize::from(!link.swapped && link.op != Simple::Square)];
+                link.other = step.inputs[usize::from(!link.swapped && step.kernel.arity == 2)];
             }
             taken &= !(1 << (step.output as usize - TEMPORARIES).min(BANK + 1));
         }
@@ -140,23 +140,25 @@ impl Plan {
         let mut head = None;
         for index in 0..self.steps.len() {
             let Step { kernel, inputs, .. } = self.steps[index];
-            let Some(op) = kernel.simple.filter(|_| self.steps.len() > 1 && chain(kernel.output).is_some()) else {
+            let Some(op) = kernel.simple.filter(|_| chain(kernel.output).is_some()) else {
                 head = None;
                 continue;
             };
             let previous = (TEMPORARIES + index - 1) as u16;
-            let uses = self.steps.iter().flat_map(|step| step.inputs).filter(|&input| input == previous).count();
-            // The greater of two zeros is the second, so the order of those operands matters.
-            let swapped = inputs[1] == previous && !matches!(op, Simple::Maximum | Simple::Minimum);
+            let uses = || self.steps.iter().flat_map(|step| step.inputs).filter(|&input| input == previous).count();
+            let swapped = inputs[1] == previous;
             let continued =
-                head.filter(|&head| uses == 1 && (inputs[0] == previous || swapped) && index - head < LINKS);
-            let starts_swapped = (CONSTANTS..TEMPORARIES).contains(&(inputs[0] as usize))
-                && !matches!(op, Simple::Maximum | Simple::Minimum | Simple::Square);
+                head.filter(|&head| uses() == 1 && (inputs[0] == previous || swapped) && index - head < LINKS);
+            let starts_swapped = (CONSTANTS..TEMPORARIES).contains(&(inputs[0] as usize)) && kernel.arity == 2;
             let first = *head.insert(continued.unwrap_or(index));
             self.steps[index].link =
                 Some(Link { op, swapped: if continued.is_some() { swapped } else { starts_swapped }, other: 0 });
             self.steps[first].chained += 1;
         }
+    }
+
+    pub(super) fn is_one_chain(&self) -> bool {
+        self.steps[0].chained as usize == self.steps.len()
     }
 
     /// The plan of one kernel on `arguments`, which must be numbers and arrays.

@@ -6,11 +6,13 @@ use super::chain::{LINKS, Link, STRETCH, chain};
 use super::kernel::BLOCK;
 use super::plan::{CONSTANTS, OUTPUT, Splat, Step, TEMPORARIES};
 use super::tiles::Sink;
-use super::{Kernel, Lane, Plan, Simple};
+use super::{Kernel, Lane, Plan, TILE};
 use crate::{NdArray, Number, Result, Value};
 
 /// The limits within which a plan needs no more scratch space than the stack can spare.
 const SMALL_COUNT: usize = 256;
+/// The limit for a plan that needs none, below which there is no call to poll or to share the work.
+const DIRECT_COUNT: usize = 1 << 14;
 const SMALL_TEMPORARIES: usize = 3;
 const SMALL_SOURCES: usize = 8;
 
@@ -81,27 +83,51 @@ impl Registers {
         }
     }
 
-    /// Says whether it could, which it cannot if the chain starts from a number.
+    /// Runs a chain, and then `last`, on the first `bytes`. Says whether it could, which it cannot from a number.
     #[inline(never)]
-    unsafe fn run_chain(&mut self, steps: &[Step], count: usize) -> bool {
-        let (head, last, size) = (&steps[0], &steps[steps.len() - 1], steps[0].kernel.size);
-        let mut links = [const { MaybeUninit::<(Link, Lane)>::uninit() }; LINKS];
+    unsafe fn call_chain(&self, steps: &[Step], last: Option<(Link, Lane)>, bytes: usize, out: Lane) -> bool {
+        let mut links = [const { MaybeUninit::<(Link, Lane)>::uninit() }; LINKS + 1];
         // SAFETY: the contract is that of `run`. A link's other operand is never a result from within its chain.
         unsafe {
-            let first = self.get(head.running());
-            let Some(run) = chain(head.kernel.output).filter(|_| first.stride != 0) else { return false };
-            for (slot, step) in links.iter_mut().zip(steps) {
-                let link = step.link.expect("each step of a chain is a link");
-                slot.write((link, if link.op == Simple::Square { first } else { self.get(link.other) }));
+            let first = self.get(steps[0].running());
+            let Some(run) = chain(steps[0].kernel.output).filter(|_| first.stride != 0) else { return false };
+            let own = steps.iter().filter_map(|step| {
+                step.link.map(|link| (link, if step.kernel.arity == 1 { first } else { self.get(link.other) }))
+            });
+            let period = if last.is_some() { TILE * steps[0].kernel.size } else { 1 << (usize::BITS - 1) };
+            let count = links.iter_mut().zip(own.chain(last)).map(|(slot, link)| slot.write(link)).count();
+            run(bytes, first, links[..count].assume_init_ref(), out.start, period);
+        }
+        true
+    }
+
+    unsafe fn run_chain(&mut self, steps: &[Step], count: usize) -> bool {
+        let (output, size) = (steps[steps.len() - 1].output, steps[0].kernel.size);
+        // SAFETY: the contract is that of `run`.
+        unsafe {
+            let (bytes, out) = (count * size / STRETCH * STRETCH, Lane::dense(self.get(output).start, size));
+            if !self.call_chain(steps, None, bytes, out) {
+                return false;
             }
-            let (bytes, out) = (count * size / STRETCH * STRETCH, Lane::dense(self.get(last.output).start, size));
-            run(bytes, first, links[..steps.len()].assume_init_ref(), out.start);
             if bytes < count * size {
                 steps.iter().for_each(|step| self.run_step(step, bytes / size, count - bytes / size));
             }
-            self.set(last.output as usize, out);
+            self.set(output as usize, out);
         }
         true
+    }
+
+    /// Combines a chain's results into `totals` without storing them, if that is possible.
+    ///
+    /// # Safety
+    /// As [`Self::run`], with `count` totals, or a tile of them if that is fewer.
+    pub unsafe fn fold_chain(&self, steps: &[Step], count: usize, kernel: &Kernel, totals: Lane) -> bool {
+        let last = kernel
+            .simple
+            .filter(|_| (count * kernel.size).is_multiple_of(STRETCH))
+            .map(|op| (Link { op, swapped: true, other: 0 }, totals));
+        // SAFETY: the contract is the same.
+        last.is_some() && unsafe { self.call_chain(steps, last, count * kernel.size, totals) }
     }
 }
 
@@ -127,7 +153,7 @@ pub(crate) unsafe fn fold_in_place(kernel: &Kernel, start: *mut u8, mut count: u
 impl Plan {
     /// One of the arrays, if they are all small, row-major and of one shape, as [`Self::run_small`] needs.
     #[inline]
-    pub(super) fn small_model<'a>(&self, arguments: &'a [Value]) -> Option<&'a NdArray> {
+    pub(super) fn small_model<'a>(&self, arguments: &'a [Value], folds: bool) -> Option<&'a NdArray> {
         let mut model: Option<&NdArray> = None;
         for source in &self.sources {
             if let Value::Array(array) = &arguments[source.argument] {
@@ -136,7 +162,8 @@ impl Plan {
             }
         }
         let fits = self.temporaries <= SMALL_TEMPORARIES && self.sources.len() <= SMALL_SOURCES;
-        model.filter(|model| fits && (1..=SMALL_COUNT).contains(&model.size()))
+        let most = if self.temporaries == 0 && !folds { DIRECT_COUNT } else { SMALL_COUNT };
+        model.filter(|model| fits && (1..=most).contains(&model.size()))
     }
 
     /// The quick way for arguments that have a [model](Self::small_model) of `count` elements, as any output must.
@@ -158,7 +185,7 @@ impl Plan {
             registers.set(index, lane);
         }
         registers.set(OUTPUT, Lane::dense(if let Sink::Store(out) = sink { out.data() } else { scratch }, 0));
-        // SAFETY: every source is dense or a splat, and the scratch space holds `count` elements of any dtype.
+        // SAFETY: every source is dense or a splat, and any scratch space in use holds `count` elements.
         unsafe {
             registers.run(&self.steps, count);
             Ok(if let Sink::Fold(kernel) = sink { Some(fold_in_place(kernel, scratch, count)) } else { None })

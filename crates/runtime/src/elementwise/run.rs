@@ -48,7 +48,12 @@ impl Plan {
     }
 
     /// Whether each step works on the whole broadcast shape, so that running them together repeats no work.
+    #[inline]
     pub fn suits(&self, arguments: &[Value]) -> bool {
+        self.sources.len() == 1 || self.steps.len() == 1 || self.repeats_no_work(arguments)
+    }
+
+    fn repeats_no_work(&self, arguments: &[Value]) -> bool {
         let arrays = || self.sources.iter().filter_map(|source| arguments[source.argument].array());
         if arrays().all(|array| arrays().next().is_some_and(|first| array.has_shape(first.shape()))) {
             return true;
@@ -84,7 +89,8 @@ impl Plan {
             };
             { arrays }.find(fits).cloned()
         };
-        if let Some(model) = self.small_model(arguments) {
+        if let Some(model) = self.small_model(arguments, false) {
+            cx.work(model.size() / 4)?;
             let out = spare(model.shape()).map_or_else(|| NdArray::empty(self.dtype(), model.shape()), Ok)?;
             return self.run_small(arguments, model.size(), Sink::Store(&out)).map(|_| out);
         }
@@ -108,8 +114,9 @@ impl Plan {
         let clash = self.sources.iter().find(|source| arguments[source.argument].array().is_some_and(clashes));
         if clash.is_none()
             && out.is_contiguous()
-            && self.small_model(arguments).is_some_and(|model| out.has_shape(model.shape()))
+            && self.small_model(arguments, false).is_some_and(|model| out.has_shape(model.shape()))
         {
+            cx.work(out.size() / 4)?;
             return self.run_small(arguments, out.size(), Sink::Store(out)).map(drop);
         }
         let (sources, mut shape) = self.bind(arguments)?;
@@ -139,7 +146,7 @@ impl Plan {
             kernel.inputs[0] == self.dtype() && kernel.inputs[1] == kernel.output,
             "a fold takes the plan's result and its own"
         );
-        if let Some(model) = self.small_model(arguments) {
+        if let Some(model) = self.small_model(arguments, true) {
             return self.run_small(arguments, model.size(), Sink::Fold(kernel)).map(|total| (total, model.size()));
         }
         let (sources, shape) = self.bind(arguments)?;

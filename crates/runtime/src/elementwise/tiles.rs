@@ -98,7 +98,7 @@ struct Pass<'a> {
     rows_in_tile: usize,
     tiles_in_row: usize,
     tiles: usize,
-    /// Whether elements go from one long row of each source straight to the output.
+    /// Whether elements go from one long row of each source straight to the output or the totals.
     is_direct: bool,
     /// The bytes that a buffer needs.
     room: usize,
@@ -130,12 +130,13 @@ impl<'a> Pass<'a> {
         let room = (count.min(TILE) * sizes.max().unwrap_or(8)).max(size_of::<Splat>()).next_multiple_of(64);
         let tiles = rows.div_ceil(rows_in_tile) * tiles_in_row;
         let access: SmallVec<[Access; 8]> = access.collect();
-        let is_one_chain = plan.steps[0].chained as usize == plan.steps.len()
-            && access.get(plan.steps[0].running() as usize) == Some(&Access::Flat);
-        let in_place = rows == 1
-            && matches!(sink, Sink::Store(_))
-            && access.iter().all(|access| matches!(access, Access::Flat | Access::Uniform));
-        let is_direct = in_place && (plan.steps.len() == 1 || is_one_chain);
+        let is_one_chain = plan.is_one_chain() && access.get(plan.steps[0].running() as usize) == Some(&Access::Flat);
+        let in_place = rows == 1 && access.iter().all(|access| matches!(access, Access::Flat | Access::Uniform));
+        let is_direct = in_place
+            && match sink {
+                Sink::Store(_) => is_one_chain || plan.steps.len() == 1,
+                Sink::Fold(kernel) => is_one_chain && kernel.simple.is_some(),
+            };
         Pass { plan, walk, sink, access, is_direct, rows, rows_in_tile, tiles_in_row, tiles, room }
     }
 
@@ -220,8 +221,12 @@ impl<'a> Worker<'a> {
         while index < end {
             let mut tile = self.pass.tile(index);
             // With no buffer to fit in, all the whole tiles go as one.
-            let whole =
-                if self.pass.is_direct { ((walk.shape[0] - tile.column) / TILE).clamp(1, end - index) } else { 1 };
+            let is_ready = filled == TILE || matches!(sink, Sink::Store(_));
+            let whole = if self.pass.is_direct && is_ready {
+                ((walk.shape[0] - tile.column) / TILE).clamp(1, end - index)
+            } else {
+                1
+            };
             (tile.columns, index) = (tile.columns * whole, index + whole);
             let count = tile.rows * tile.columns;
             let direct = walk.operands.get(sources).and_then(|out| self.pass.in_place(out, access[sources], tile));
@@ -239,6 +244,13 @@ impl<'a> Worker<'a> {
                         (Access::Buffered, _) => self.gather(source, tile, self.buffer(source)),
                         _ => {}
                     }
+                }
+                if let Sink::Fold(kernel) = sink
+                    && (count <= filled || whole > 1)
+                    && plan.is_one_chain()
+                    && self.registers.fold_chain(&plan.steps, count, kernel, totals)
+                {
+                    continue;
                 }
                 self.registers.set(OUTPUT, direct.unwrap_or(spare));
                 // What is only copied can be folded or scattered from where it is.

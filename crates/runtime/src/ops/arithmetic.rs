@@ -8,7 +8,7 @@ use crate::emit::{Binary, Builder, Native, Reg, Test, Unary};
 use crate::error::ensure;
 use crate::ufunc::real::Real;
 use crate::ufunc::{Promotion, Special, kernels, operators, ufuncs};
-use crate::{Context, Num, Number, Result, Risk, Ty, Value};
+use crate::{Context, Num, Number, Result, Risk, Ty, Value, release};
 
 /// The cheaper kernel that NumPy raises an array to this power with, if there is one.
 fn shortcut(base: Num, exponent: Number) -> Option<&'static Kernel> {
@@ -187,6 +187,10 @@ ufuncs! {
         kernels!((x) -> same; int vector: x; float vector: x),
         promotion: Promotion::NoBools,
         operator: Some(&operators::POSITIVE),
+        special: |_, operands| {
+            let takes_bools = release::is_at_least(6) && Ty::of(&operands[0]).operand() == Some(Num::NumPy(DType::Bool));
+            Ok(takes_bools.then(|| Special::Instead(&ufuncs::ABS, operands.into())))
+        },
         emit: |_, _, r| Some(r[0]),
     }
     /// `~x`.
@@ -197,7 +201,7 @@ ufuncs! {
     }
     /// `abs(x)`.
     ABS = Abs(x) "absolute" {
-        kernels!((x) -> same; bool vector: x; signed vector: x.wrapping_abs(); unsigned vector: x; float vector: x.abs()),
+        kernels!((x) -> same; bool vector: x; signed vector: x.wrapping_abs(); unsigned vector: x; float Abs: x.magnitude()),
         operator: Some(&operators::ABS),
         emit: |b, dtype, r| Some(if dtype == DType::U64 { r[0] } else { b.unary(Unary::Abs, r[0]) }),
     } => { calls: &["numpy.absolute", "builtins.abs"] }

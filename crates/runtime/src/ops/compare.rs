@@ -6,8 +6,8 @@ use penstock_array::DType;
 
 use crate::elementwise::kernel;
 use crate::emit::Test;
-use crate::ufunc::operators::{self, Operator};
-use crate::ufunc::{Promotion, Special, Ufunc, kernels, ufuncs};
+use crate::ufunc::operators::Operator;
+use crate::ufunc::{Promotion, Special, Ufunc, kernels, ordering, ufuncs};
 use crate::{Context, Num, Result, Risk, Ty, Value};
 
 /// A Python int that does not fit the other operand's dtype still compares, as an int64.
@@ -37,10 +37,10 @@ macro_rules! comparisons {
                 ]),
                 operator: Some(&Operator {
                     symbol: stringify!($symbol),
-                    eval: |operands| operators::compare(operands, Test::$name, Ordering::$holds),
+                    eval: |operands| ordering::compare(operands, Test::$name, Ordering::$holds),
                     infer: |types| infer_comparison(types, Test::$name),
                     risk: |_| Risk::Safe,
-                    emit: |b, inputs| operators::emit_comparison(b, inputs, Test::$name),
+                    emit: |b, inputs| ordering::emit_comparison(b, inputs, Test::$name),
                     ..Operator::BASE
                 }),
                 special: |_, operands| Ok(widen_ints(&ufuncs::$id, operands)),

@@ -6,8 +6,9 @@ use penstock_array::DType;
 use crate::emit::{Binary, Builder, Reg, Test, Unary};
 use crate::number::limits;
 use crate::ufunc::approx::{Approx, Widened};
+use crate::ufunc::real::Real;
 use crate::ufunc::{Arguments, Promotion, Special, kernels, ufuncs};
-use crate::{Context, Num, Result, Ty, Value};
+use crate::{Context, Num, Result, Ty, Value, release};
 
 /// `x` if it passes `test` against `y` or is NaN, and otherwise `y`.
 fn emit_extreme(b: &mut dyn Builder, dtype: DType, test: Test, &[x, y]: &[Reg; 2]) -> Option<Reg> {
@@ -44,14 +45,14 @@ fn special_clip(_: &mut Context, operands: &[Value]) -> Result<Option<Special>> 
     Ok(Some(Special::Instead(ufunc, [&x].into_iter().chain(bounds).cloned().collect())))
 }
 
-/// `where` lets a Python int wrap.
+/// Before NumPy 2.5, `where` lets a Python int wrap.
 fn special_where(_: &mut Context, operands: &[Value]) -> Result<Option<Special>> {
     let nums: Option<Vec<Num>> = operands[1..]
         .iter()
         .any(|x| matches!(x, Value::Int(_)))
         .then(|| operands[1..].iter().map(|x| Ty::of(x).operand()).collect())
         .flatten();
-    let Some(dtype) = nums.map(Num::common) else { return Ok(None) };
+    let Some(dtype) = nums.map(Num::common).filter(|_| !release::is_at_least(5)) else { return Ok(None) };
     let wrapped = |value: &Value| {
         value.number().filter(|number| number.operand(dtype).is_err()).map(|number| number.cast(dtype).value())
     };
@@ -167,12 +168,12 @@ ufuncs! {
     COPYSIGN = Copysign(x1, x2) "copysign" { kernels!((x, y) -> same; float vector: x.copysign(y)) }
     /// The greater, or NaN if either is.
     MAXIMUM = Maximum(x1, x2) "maximum" {
-        kernels!((x, y) -> same; bool vector: x | y; int vector: x.max(y); float Maximum: if x > y || x.is_nan() { x } else { y }),
+        kernels!((x, y) -> same; bool vector: x | y; int vector: x.max(y); float Maximum: x.greater(y)),
         emit: |b, dtype, r| emit_extreme(b, dtype, Test::Greater, r.first_chunk()?),
     }
     /// The lesser, or NaN if either is.
     MINIMUM = Minimum(x1, x2) "minimum" {
-        kernels!((x, y) -> same; bool vector: x & y; int vector: x.min(y); float Minimum: if x < y || x.is_nan() { x } else { y }),
+        kernels!((x, y) -> same; bool vector: x & y; int vector: x.min(y); float Minimum: x.lesser(y)),
         emit: |b, dtype, r| emit_extreme(b, dtype, Test::Less, r.first_chunk()?),
     }
     /// Whether it is NaN.

@@ -105,10 +105,11 @@ pub(super) fn emit_get(b: &mut dyn Builder, inputs: &[Native]) -> Option<Native>
 }
 
 pub(super) fn emit_set(b: &mut dyn Builder, inputs: &[Native]) -> Option<Native> {
-    let array = inputs[0].array().filter(|_| inputs[2].num().is_some())?;
+    let array = inputs[0].array()?;
+    let value = Some(inputs[2].toward(array.dtype)).filter(|value| value.num().is_some())?;
     let (element, _) = pick(b, array, &inputs[1]).filter(|(_, is_element)| *is_element)?;
     b.guard(array.writable);
-    let value = b.stored(&inputs[2], array.dtype)?;
+    let value = b.stored(value, array.dtype)?;
     b.store(array.dtype, element.data, value);
     Some(Native::NONE)
 }

@@ -86,7 +86,10 @@ floats!(f32 => sgemm, f64 => dgemm);
 unsafe fn multiply<T: Factor>(sizes @ [m, k, n]: [usize; 3], a: Matrix<T>, b: Matrix<T>, out: Matrix<T>) {
     // SAFETY: every position is within the sizes, and a slice is made only of a run with a stride of one.
     unsafe {
-        if n == 1 && a.across == 1 && b.down == 1 {
+        if m == 1 && n > 1 && a.across == 1 && b.down == 1 {
+            let transposed = |matrix: Matrix<T>| Matrix { down: matrix.across, across: matrix.down, ..matrix };
+            multiply([n, k, 1], transposed(b), transposed(a), transposed(out));
+        } else if n == 1 && a.across == 1 && b.down == 1 {
             let (columns, column_rest) = std::slice::from_raw_parts(b.start, k).as_chunks::<16>();
             for row in 0..m {
                 let (blocks, rest) = std::slice::from_raw_parts(a.at(row, 0), k).as_chunks::<16>();

@@ -16,6 +16,7 @@ mod math;
 mod matmul;
 pub(crate) mod reduce;
 mod rounding;
+mod scan;
 mod shape;
 
 use std::collections::HashMap;
@@ -36,7 +37,7 @@ macro_rules! families {
 
 families!(
     arithmetic, builtins, compare, create, draws, functions, in_place, index, join, language, math, matmul, reduce,
-    rounding, shape
+    rounding, scan, shape
 );
 
 /// Every op of function graphs.

@@ -1,12 +1,12 @@
 //! Reductions. A float sum is taken in an order that depends on the shape alone, never on the threads or the vectors.
 
-use penstock_array::{DType, Kind, Shape, with_element};
+use penstock_array::{DType, Kind, Shape};
 
-use super::create::{array_of, contiguous, copy};
-use super::shape::{axes_among, axis_among, reshaped};
+use super::create::array_of;
+use super::shape::{axes_among, reshaped};
 use super::{arithmetic, functions};
 use crate::def::ops;
-use crate::elementwise::{Kernel, Lane, Plan, TILE, cast, convert, copy_into, fold_in_place};
+use crate::elementwise::{Kernel, Lane, Plan, TILE, cast, fold_in_place};
 use crate::error::{ensure, error};
 use crate::memory::Block;
 use crate::ufunc::Ufunc;
@@ -17,7 +17,7 @@ const LONG: usize = 24;
 
 /// The inputs are the array, `axis`, perhaps `dtype`, and `keepdims`.
 pub(crate) struct Reduction {
-    ufunc: &'static Ufunc,
+    pub(super) ufunc: &'static Ufunc,
     identity: Option<i64>,
     /// The dtype of the result, when none is asked for.
     result: fn(DType) -> DType,
@@ -28,7 +28,7 @@ pub(crate) struct Reduction {
 pub(crate) struct Total {
     reduction: &'static Reduction,
     kernel: &'static Kernel,
-    result: DType,
+    pub(super) result: DType,
 }
 
 fn widened(dtype: DType) -> DType {
@@ -43,8 +43,8 @@ const fn reduction(ufunc: &'static Ufunc, identity: Option<i64>, result: fn(DTyp
     Reduction { ufunc, identity, result, averages: false }
 }
 
-static SUM_OF: Reduction = reduction(&arithmetic::ufuncs::ADD, Some(0), widened);
-static PRODUCT_OF: Reduction = reduction(&arithmetic::ufuncs::MULTIPLY, Some(1), widened);
+pub(super) static SUM_OF: Reduction = reduction(&arithmetic::ufuncs::ADD, Some(0), widened);
+pub(super) static PRODUCT_OF: Reduction = reduction(&arithmetic::ufuncs::MULTIPLY, Some(1), widened);
 static MEAN_OF: Reduction = Reduction {
     averages: true,
     ..reduction(&arithmetic::ufuncs::ADD, Some(0), |dtype| if dtype.is_float() { dtype } else { DType::F64 })
@@ -113,19 +113,37 @@ impl Total {
                 }
             });
         }
-        let column = |column| Value::Array(table.narrow(1, column, 1).with_axes([Some(0)]));
-        let totals = convert(cx, &column(0), self.dtype())?;
-        let mut operands = [totals.clone().into(), column(0)];
-        let plan = Plan::single(self.kernel, &operands, self.dtype());
-        for index in 1..columns {
-            operands[1] = column(index);
-            plan.run_into(cx, &operands, &totals)?;
+        cx.work(table.size() / 8)?;
+        let (totals, scratch) = (NdArray::empty(self.dtype(), &[rows])?, Block::new(8 * TILE.min(rows))?);
+        let (load, packed) = (cast(table.dtype(), self.dtype()), Lane::dense(scratch.start(), self.kernel.size));
+        let is_dense = down == table.item_size() as isize;
+        for first in (0..rows).step_by(TILE) {
+            let (count, sums) = (TILE.min(rows - first), Lane::dense(totals.data(), self.kernel.size).skip(first));
+            for index in 0..columns {
+                let column =
+                    Lane { start: table.data().wrapping_offset(index as isize * across), stride: down }.skip(first);
+                // SAFETY: each lane is this band's part of a column, of the totals, or of the scratch space.
+                unsafe {
+                    let run = |kernel: &Kernel, out, inputs: [Lane; 2], is_dense| match is_dense {
+                        true => kernel.run(count, out, &[inputs[0], inputs[1], Lane::UNUSED]),
+                        false => kernel.run_strided(count, out, &[inputs[0], inputs[1], Lane::UNUSED]),
+                    };
+                    if index == 0 {
+                        run(load, sums, [column, Lane::UNUSED], is_dense);
+                    } else if table.dtype() == self.dtype() {
+                        run(self.kernel, sums, [sums, column], is_dense);
+                    } else {
+                        run(load, packed, [column, Lane::UNUSED], is_dense);
+                        run(self.kernel, sums, [sums, packed], true);
+                    }
+                }
+            }
         }
+        let totals = Value::Array(totals);
         if self.reduction.identity == Some(0) && self.dtype().is_float() {
-            arithmetic::ufuncs::ADD.eval_in_place(cx, &[operands[0].clone(), Value::Int(0)])?;
+            arithmetic::ufuncs::ADD.eval_in_place(cx, &[totals.clone(), Value::Int(0)])?;
         }
         let count = Value::Scalar(DType::I64, columns as u64);
-        let [totals, _] = operands;
         let totals =
             if self.reduction.averages { arithmetic::ufuncs::DIVIDE.eval(cx, &[totals, count])? } else { totals };
         array_of(cx, &totals, Some(self.result))
@@ -133,7 +151,7 @@ impl Total {
 }
 
 /// An array as a matrix with a row for each result, and the shape that the results have.
-fn tabulate(cx: &mut Context, array: &NdArray, axes: &[usize], keep: bool) -> Result<(NdArray, Shape)> {
+pub(super) fn tabulate(cx: &mut Context, array: &NdArray, axes: &[usize], keep: bool) -> Result<(NdArray, Shape)> {
     let all = 0..array.rank();
     let (kept, reduced) =
         (all.clone().filter(|axis| !axes.contains(axis)), all.clone().filter(|axis| axes.contains(axis)));
@@ -148,14 +166,14 @@ fn tabulate(cx: &mut Context, array: &NdArray, axes: &[usize], keep: bool) -> Re
 }
 
 /// The axes that an `axis` argument names. An array with none lets 0 and -1 pass.
-fn reduced_axes(axis: &Value, rank: usize) -> Result<Shape> {
+pub(super) fn reduced_axes(axis: &Value, rank: usize) -> Result<Shape> {
     ensure!(!matches!(axis, Value::List(_)), Type, "'list' object cannot be interpreted as an integer");
     let all = axis.is_none() || (rank == 0 && matches!(axis, Value::Int(0 | -1)));
     if all { Ok((0..rank).collect()) } else { axes_among(axis, rank) }
 }
 
 impl Reduction {
-    fn total(&'static self, input: DType, asked: Option<DType>) -> Total {
+    pub(super) fn total(&'static self, input: DType, asked: Option<DType>) -> Total {
         let result = asked.unwrap_or((self.result)(input));
         let kernel = (self.ufunc.kernels)(if result == DType::F16 { DType::F32 } else { result });
         Total { reduction: self, kernel: kernel.expect("a reduction's ufunc takes every dtype"), result }
@@ -197,66 +215,6 @@ impl Reduction {
     }
 }
 
-/// The position of the first item that no other `beats`, or of the first NaN.
-fn first_extreme<T: PartialOrd + Copy>(row: &[T], beats: impl Fn(T, T) -> bool) -> usize {
-    #[allow(clippy::eq_op)]
-    let is_nan = |x: T| x != x;
-    let (mut best, mut at) = (row[0], 0);
-    for (index, block) in row.chunks(32).enumerate() {
-        // Most blocks of a long row change nothing, and this test of a whole one vectorises.
-        if is_nan(best) || (block.len() == 32 && !block.iter().fold(false, |any, &x| any | beats(x, best) | is_nan(x)))
-        {
-            continue;
-        }
-        for (offset, &x) in block.iter().enumerate() {
-            if is_nan(x) {
-                return 32 * index + offset;
-            }
-            (best, at) = if beats(x, best) { (x, 32 * index + offset) } else { (best, at) };
-        }
-    }
-    at
-}
-
-fn arg_extreme(cx: &mut Context, inputs: &[Value], greatest: bool) -> Result<Value> {
-    let array = array_of(cx, &inputs[0], None)?;
-    let axis = inputs[1].given().map(|axis| axis.index().map(Value::Int)).transpose()?.unwrap_or(Value::None);
-    let (table, shape) = tabulate(cx, &array, &reduced_axes(&axis, array.rank())?, inputs[2].truth()?)?;
-    let (dtype, columns) = (table.dtype(), table.shape()[1]);
-    ensure!(columns > 0, Value, "attempt to get {} of an empty sequence", if greatest { "argmax" } else { "argmin" });
-    let aligned = table.data().addr().is_multiple_of(dtype.size());
-    let table = if aligned { contiguous(cx, &table, dtype)? } else { copy(cx, &table, dtype)? };
-    cx.work(table.size() / 4)?;
-    let out = NdArray::empty(DType::I64, &shape)?;
-    with_element!(dtype, T => super::create::fill_with(&out, |row| {
-        // SAFETY: the table is row-major and aligned.
-        let row = unsafe { std::slice::from_raw_parts(table.data().cast::<T>().add(row * columns), columns) };
-        (if greatest { first_extreme(row, |x, best| x > best) } else { first_extreme(row, |x, best| x < best) }) as i64
-    }));
-    Ok(out.or_scalar())
-}
-
-fn accumulate(cx: &mut Context, reduction: &'static Reduction, inputs: &[Value]) -> Result<Value> {
-    let array = array_of(cx, &inputs[0], None)?;
-    let array = if inputs[1].is_none() || array.rank() == 0 { reshaped(cx, &array, &[array.size()])? } else { array };
-    let axis = axis_among(inputs[1].given().map_or(Ok(0), Value::index)?, array.rank())?;
-    let dtype = reduction.total(array.dtype(), inputs[2].dtype_argument()?).result;
-    let (kernel, out) = (
-        (reduction.ufunc.kernels)(dtype).expect("sums and products take every dtype"),
-        NdArray::empty(dtype, array.shape())?,
-    );
-    copy_into(cx, &out, &array.into())?;
-    // Row-major, each element is `lag` places after the one before it along the axis, and a kernel runs in order.
-    let lag: usize = out.shape()[axis + 1..].iter().product();
-    let run = lag * out.shape()[axis];
-    for start in (0..out.size()).step_by(run.max(1)) {
-        let earlier = Lane::dense(out.data(), dtype.size()).skip(start);
-        // SAFETY: both lanes lie within this run of the new array.
-        unsafe { kernel.run_strided(run - lag, earlier.skip(lag), &[earlier, earlier.skip(lag), Lane::UNUSED]) };
-    }
-    Ok(out.into())
-}
-
 macro_rules! reducing {
     ($reduction:ident) => {
         Def { eval: |cx, inputs| $reduction.eval(cx, inputs), reduction: Some(&$reduction), ..Def::BASE }
@@ -278,24 +236,4 @@ ops! {
     ANY = Any("a, axis=None, out=!, keepdims=False") { calls: &["numpy.any", ".any()"], ..reducing!(ANY_OF) }
     /// Whether every element is true.
     ALL = All("a, axis=None, out=!, keepdims=False") { calls: &["numpy.all", ".all()"], ..reducing!(ALL_OF) }
-    /// The position of the first greatest element.
-    ARGMAX = Argmax("a, axis=None, out=!, keepdims=False") {
-        calls: &["numpy.argmax", ".argmax()"],
-        eval: |cx, inputs| arg_extreme(cx, inputs, true),
-    }
-    /// The position of the first least element.
-    ARGMIN = Argmin("a, axis=None, out=!, keepdims=False") {
-        calls: &["numpy.argmin", ".argmin()"],
-        eval: |cx, inputs| arg_extreme(cx, inputs, false),
-    }
-    /// The running sums.
-    CUMSUM = Cumsum("a, axis=None, dtype=None") {
-        calls: &["numpy.cumsum", ".cumsum()"],
-        eval: |cx, inputs| accumulate(cx, &SUM_OF, inputs),
-    }
-    /// The running products.
-    CUMPROD = Cumprod("a, axis=None, dtype=None") {
-        calls: &["numpy.cumprod", ".cumprod()"],
-        eval: |cx, inputs| accumulate(cx, &PRODUCT_OF, inputs),
-    }
 }

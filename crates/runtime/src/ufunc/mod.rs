@@ -2,6 +2,7 @@
 
 pub(crate) mod approx;
 pub(crate) mod operators;
+pub(crate) mod ordering;
 pub(crate) mod real;
 
 use penstock_array::{DType, Kind};
@@ -229,9 +230,12 @@ impl Ufunc {
     }
 
     pub fn emit(&self, b: &mut dyn Builder, inputs: &[Native]) -> Option<Native> {
+        let strong = inputs.iter().filter_map(Native::num).find(|num| !num.is_python()).filter(|_| inputs.len() == 2);
+        let inputs: SmallVec<[Native; 3]> =
+            inputs.iter().map(|input| strong.map_or(input, |strong| input.toward(strong.dtype())).clone()).collect();
         let nums: SmallVec<[Num; 3]> = inputs.iter().map(Native::num).collect::<Option<_>>()?;
         if let Some(operator) = self.python_for(&nums) {
-            return (operator.emit)(b, inputs);
+            return (operator.emit)(b, &inputs);
         }
         let mut kernel = self.resolve(&nums)?;
         if matches!(self.promotion, Promotion::Comparison(_)) && nums.iter().all(|num| !num.dtype().is_float()) {

@@ -1,7 +1,5 @@
 //! What Python's operators do to Python's own values.
 
-use std::cmp::Ordering;
-
 use super::real::Real;
 use crate::def::Emit;
 use crate::emit::{Binary, Builder, Native, Reg, Test, Unary, Width};
@@ -49,7 +47,7 @@ impl Operator {
 }
 
 /// Two operands in the type that Python works in. One operand counts twice.
-enum Pair<I, F> {
+pub(super) enum Pair<I, F> {
     Ints(I, I),
     Floats(F, F),
 }
@@ -65,7 +63,7 @@ fn pair(operands: &[Value]) -> Option<Pair<i64, f64>> {
     })
 }
 
-fn regs(b: &mut dyn Builder, inputs: &[Native]) -> Option<Pair<Reg, Reg>> {
+pub(super) fn regs(b: &mut dyn Builder, inputs: &[Native]) -> Option<Pair<Reg, Reg>> {
     let (x, y) = (inputs.first()?, inputs.last()?);
     let floats = x.num()? == Num::Float || y.num()? == Num::Float;
     Some(if floats { Floats(b.real(x)?, b.real(y)?) } else { Ints(b.index(x)?, b.index(y)?) })
@@ -188,7 +186,7 @@ fn nonzero(operands: &[Value]) -> Result<Option<Pair<i64, f64>>> {
 }
 
 /// Falls back on `eval` unless each int is exact as a float.
-fn exact_ints(b: &mut dyn Builder, inputs: &[Native]) -> Option<()> {
+pub(super) fn exact_ints(b: &mut dyn Builder, inputs: &[Native]) -> Option<()> {
     for input in inputs.iter().filter(|input| input.num() == Some(Num::Int)) {
         let reg = b.index(input)?;
         if b.known(reg).is_none_or(|known| known.unsigned_abs() > EXACT as u64) {
@@ -426,58 +424,4 @@ unary! {
         let negated = emit_negated(b, x);
         b.binary(Binary::Max, x, negated)
     }, Some(b.unary(Unary::Abs, x));
-}
-
-/// How two Python numbers are ordered, exactly.
-fn order(x: &Value, y: &Value) -> Option<Option<Ordering>> {
-    let (x, y) = (x.number()?, y.number()?);
-    Some(match x.to_f64().partial_cmp(&y.to_f64()) {
-        // An int may have been rounded to a float that it does not equal.
-        Some(Ordering::Equal) if let (Ok(a), Ok(b)) = (x.truncate(), y.truncate()) => Some(a.cmp(&b)),
-        order => order,
-    })
-}
-
-pub(crate) fn compare(operands: &[Value], test: Test, holds: fn(Ordering) -> bool) -> Result<Option<Value>> {
-    let equality = matches!(test, Test::Equal | Test::NotEqual);
-    let order = match operands {
-        [x, y] if let Some(order) = order(x, y) => order,
-        [Value::Str(x), Value::Str(y)] => Some(x.cmp(y)),
-        [Value::Tuple(x), Value::Tuple(y)] | [Value::List(x), Value::List(y)] => {
-            for (x, y) in x
-                .iter()
-                .zip(y.iter())
-                .filter(|_| !equality || x.len() == y.len() || matches!(operands[0], Value::Tuple(_)))
-            {
-                if !crate::ops::compare::equal(x, y)? {
-                    let cx = &mut crate::Context::default();
-                    let unequal = || Ok(Value::Bool(test == Test::NotEqual));
-                    return if equality {
-                        unequal()
-                    } else {
-                        crate::ops::compare::by(test).eval(cx, &[x.clone(), y.clone()])
-                    }
-                    .map(Some);
-                }
-            }
-            Some(x.len().cmp(&y.len()))
-        }
-        [Value::DType(dtype), other @ Value::Str(_)] | [other @ Value::Str(_), Value::DType(dtype)] if equality => {
-            (other.dtype_argument()? == Some(*dtype)).then_some(Ordering::Equal)
-        }
-        [Value::Range(_), Value::Range(_)] | [Value::Slice(_), Value::Slice(_)] | [Value::DType(_), Value::None] => {
-            return Ok(None);
-        }
-        [x, y] if equality => x.is_same(y).then_some(Ordering::Equal),
-        _ => return Ok(None),
-    };
-    Ok(Some(Value::Bool(order.map_or(test == Test::NotEqual, holds))))
-}
-
-pub(crate) fn emit_comparison(b: &mut dyn Builder, inputs: &[Native], test: Test) -> Option<Native> {
-    if inputs.iter().any(|input| input.num() == Some(Num::Float)) {
-        exact_ints(b, inputs)?;
-    }
-    let (Ints(x, y) | Floats(x, y)) = regs(b, inputs)?;
-    Some(Native::bool(b.test(test, x, y)))
 }

@@ -1,6 +1,17 @@
-//! Float arithmetic that Rust spells differently from Python.
+//! Float arithmetic that Rust spells differently from Python and NumPy.
 
-pub(crate) trait Real: Sized {
+use std::ops::{Add, Div, Mul, Sub};
+
+pub(crate) trait Real:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    fn magnitude(self) -> Self;
+
+    /// NaN if either is, and the second of two zeros.
+    fn greater(self, other: Self) -> Self;
+
+    fn lesser(self, other: Self) -> Self;
+
     /// Python's `divmod`. A zero divisor gives what NumPy gives.
     fn div_mod(self, divisor: Self) -> (Self, Self);
 }
@@ -8,6 +19,21 @@ pub(crate) trait Real: Sized {
 macro_rules! real {
     ($($float:ty),*) => {$(
         impl Real for $float {
+            #[inline(always)]
+            fn magnitude(self) -> $float {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn greater(self, other: $float) -> $float {
+                if self > other || self.is_nan() { self } else { other }
+            }
+
+            #[inline(always)]
+            fn lesser(self, other: $float) -> $float {
+                if self < other || self.is_nan() { self } else { other }
+            }
+
             fn div_mod(self, divisor: $float) -> ($float, $float) {
                 let remainder = self % divisor;
                 if divisor == 0.0 {
