@@ -1,6 +1,6 @@
 """TFRecord files to NumPy batches: shuffle, then batch, beside tf.data and MindSpore.
 
-    python bench/suite_records.py [bert] [clicks] [gzip] [large] [start] [memory]
+python bench/suite_records.py [bert] [clicks] [gzip] [large] [start] [memory]
 """
 
 import hashlib

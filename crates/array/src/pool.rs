@@ -4,9 +4,10 @@
 //! its recycling, not a deadlock.
 
 use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
 
 /// A cache line, the widest vector, and what JAX needs to take an array without a copy.
 const ALIGN: usize = 64;
@@ -39,6 +40,7 @@ impl Drop for Idle {
 pub(crate) struct Block {
     pub start: NonNull<u8>,
     pub capacity: usize,
+    recycled: bool,
 }
 
 // SAFETY: a `Block` is the only owner of its memory, and gives no access to it by itself.
@@ -48,23 +50,27 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub const EMPTY: Block =
-        Block { start: NonNull::new(std::ptr::without_provenance_mut(ALIGN)).unwrap(), capacity: 0 };
+        Block { start: NonNull::new(std::ptr::without_provenance_mut(ALIGN)).unwrap(), capacity: 0, recycled: false };
 
     pub fn new(at_least: usize) -> Block {
         if at_least == 0 {
             return Block::EMPTY;
         }
-        let mut capacity = at_least;
+        let (mut capacity, mut recycled) = (at_least, false);
         if at_least >= SMALLEST_POOLED {
             capacity = at_least.next_multiple_of(1 << (at_least.ilog2() - 2));
-            if let Some(idle) = FREE[class(capacity)].try_lock().ok().and_then(|mut free| free.pop()) {
-                IDLE_BYTES.fetch_sub(capacity, Relaxed);
-                return Block { start: std::mem::ManuallyDrop::new(idle).start, capacity };
+            // A block that is made only because the list was busy must not join it, or the pool would creep up.
+            if let Some(mut free) = try_free_list(capacity) {
+                if let Some(idle) = free.pop().map(ManuallyDrop::new) {
+                    IDLE_BYTES.fetch_sub(capacity, Relaxed);
+                    return Block { start: idle.start, capacity, recycled: true };
+                }
+                recycled = true;
             }
         }
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout(capacity)) });
-        Block { start: start.unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity))), capacity }
+        Block { start: start.unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity))), capacity, recycled }
     }
 }
 
@@ -74,9 +80,9 @@ impl Drop for Block {
             return;
         }
         let idle = Idle { start: self.start, capacity: self.capacity };
-        if self.capacity >= SMALLEST_POOLED
+        if self.recycled
             && IDLE_BYTES.load(Relaxed) + self.capacity <= MOST_IDLE_BYTES
-            && let Ok(mut free) = FREE[class(self.capacity)].try_lock()
+            && let Some(mut free) = try_free_list(self.capacity)
         {
             IDLE_BYTES.fetch_add(self.capacity, Relaxed);
             free.push(idle);
@@ -95,9 +101,10 @@ pub fn release_idle_memory(kept: usize) {
     }
 }
 
-fn class(capacity: usize) -> usize {
+fn try_free_list(capacity: usize) -> Option<MutexGuard<'static, Vec<Idle>>> {
     let power = capacity.ilog2() as usize;
-    4 * power + ((capacity >> (power - 2)) & 3)
+    let list = &FREE[4 * power + ((capacity >> (power - 2)) & 3)];
+    (0..100).find_map(|_| list.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
 }
 
 fn layout(capacity: usize) -> Layout {

@@ -72,8 +72,9 @@ impl Block {
 
     /// Copies records out of other blocks, so that those can be freed.
     pub fn gather<'a>(picks: impl Iterator<Item = (&'a Block, usize)> + Clone) -> Block {
-        let size = picks.clone().filter_map(|(block, row)| block.bytes_of(row)).map(<[u8]>::len).sum();
-        let mut data = penstock_array::BufferMut::with_capacity(size);
+        let size: usize = picks.clone().filter_map(|(block, row)| block.bytes_of(row)).map(<[u8]>::len).sum();
+        // Rounded up, so that it is often the size of a block that was read, and recycled with those.
+        let mut data = penstock_array::BufferMut::with_capacity(size.next_power_of_two());
         let mut copy = |(block, row): (&Block, usize)| match block.bytes_of(row) {
             Some(bytes) => {
                 data.extend_from_slice(bytes);

@@ -111,7 +111,7 @@ impl Reader {
 
     /// The next records, or `None` at the end. The records before a fault are returned before the fault is.
     pub fn next_block(&mut self) -> Result<Option<Block>, DataError> {
-        let mut data = BufferMut::with_capacity(self.rest.len() + self.stride.min(self.input.left()));
+        let mut data = BufferMut::with_capacity(self.rest.len() + self.next_read(self.rest.len()));
         data.extend_from_slice(&self.rest);
         let (mut records, mut used) = (Vec::new(), 0);
         let outcome = self.scan(&mut data, &mut used, &mut records);
@@ -156,7 +156,7 @@ impl Reader {
             }
             let have = data.len() - *used;
             // A compressed stream may claim any length, so memory grows only as fast as data arrives.
-            let wanted = (needed - have).min(BLOCK_BYTES.max(have)).max(self.stride.min(self.input.left()));
+            let wanted = (needed - have).min(BLOCK_BYTES.max(have)).max(self.next_read(data.len()));
             self.stride = (4 * self.stride).clamp(HEADER, BLOCK_BYTES);
             if self.fill(data, wanted) == 0 {
                 return match &self.failure {
@@ -167,6 +167,11 @@ impl Reader {
                 };
             }
         }
+    }
+
+    /// What to read into a block that has `filled` bytes, when no record asks for more.
+    fn next_read(&self, filled: usize) -> usize {
+        self.stride.min(self.input.left()).min(BLOCK_BYTES.saturating_sub(filled))
     }
 
     fn length_in(&self, header: &[u8; HEADER]) -> Result<u32, DataError> {

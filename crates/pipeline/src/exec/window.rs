@@ -31,7 +31,10 @@ pub struct Measure {
 impl Measure {
     fn next_job_rows(self) -> usize {
         let by_time = JOB_TIME.as_nanos() as usize * self.rows / (self.time.as_nanos() as usize).max(1);
-        by_time.min(JOB_BYTES * self.rows / self.bytes.max(1)).clamp(1, (GROWTH * self.rows).min(Flow::MOST_ROWS))
+        let rows =
+            by_time.min(JOB_BYTES * self.rows / self.bytes.max(1)).clamp(1, (GROWTH * self.rows).min(Flow::MOST_ROWS));
+        // Few sizes, so that the buffers of one job suit the next.
+        1 << rows.ilog2()
     }
 }
 
