@@ -6,7 +6,6 @@ python bench/suite_records.py [bert] [clicks] [gzip] [large] [start] [memory]
 import hashlib
 import json
 import os
-
 import sys
 import time
 

@@ -1,8 +1,9 @@
 import pickle
 
 import numpy as np
-import penstock
 import pytest
+
+import penstock
 from penstock import Tensor
 
 

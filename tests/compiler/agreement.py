@@ -8,6 +8,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+
 import penstock
 
 _numbers = itertools.count()

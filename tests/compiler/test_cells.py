@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 from penstock import CompileError, Model, Tensor, context
 from penstock.nn import Cell
 

@@ -4,6 +4,7 @@ import xml.etree.ElementTree
 
 import numpy as np
 import pytest
+
 from penstock import float32, graph, jit
 
 IMAGE = (1, 227, 227, 3)

@@ -15,6 +15,7 @@ import weakref
 import numpy as np
 import pytest
 from agreement import define
+
 from penstock import CompileError, Tensor, jit
 
 SCALE = 2

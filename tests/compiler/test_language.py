@@ -5,10 +5,11 @@ import math
 from collections import namedtuple
 
 import numpy as np
-import penstock
 import pytest
 from agreement import check
 from numpy import random as numpy_random
+
+import penstock
 
 CASES = []
 

@@ -4,9 +4,10 @@ import itertools
 import math
 
 import numpy as np
-import penstock
 import pytest
 from agreement import assert_same_outcome, check, define, engines, outcome
+
+import penstock
 
 DTYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()]
 PYTHON_NUMBERS = [True, 0, 1, -1, 2, 7, -7, 300, 2**53 + 1, 0.0, -0.0, 0.5, -2.5, 2.0, 1e300, math.inf, math.nan]

@@ -1,8 +1,9 @@
 from collections.abc import Callable
 from typing import Any, final
 
-from penstock._native.graph import Graph
 from typing_extensions import Self
+
+from penstock._native.graph import Graph
 
 __all__ = ["CompileError", "Jit", "follow_numpy"]
 
