@@ -38,12 +38,19 @@ def big_file(tmp_path):
         "ds.RangeDataset(10**18).shuffle(2).skip(10**17)",
         "ds.RangeDataset(9).repeat().filter(lambda x: False)",
         "ds.RangeDataset(9).map(lambda x: time.sleep(100))",
+        "ds.RangeDataset(9).map(lambda x: time.sleep(100), num_parallel_workers=2)",
+        "ds.RangeDataset(9).map(spin, compile=True)",
+        "ds.GeneratorDataset(lambda: iter([1]), 'x').map(spin, compile=True)",
         "ds.GeneratorDataset(lambda: (time.sleep(100) for _ in range(9)), 'x')",
     ],
 )
 def test_ctrl_c_interrupts_a_pipeline_that_would_never_yield(pipeline):
     script = f"""
         import signal, time
+        def spin(x):
+            while x >= 0:
+                pass
+            return x
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         signal.setitimer(signal.ITIMER_REAL, 0.1)
         try:

@@ -16,7 +16,7 @@ import records
 import penstock.dataset as ds
 from penstock import DataError
 
-CASES = int(os.environ.get("PENSTOCK_CASES", 400))
+CASES = int(os.environ.get("PENSTOCK_CASES", 300))
 EPOCHS = 2
 
 
@@ -41,8 +41,23 @@ def total(value):
     return int(np.sum(value))
 
 
+def jitter(x):
+    return x + np.random.randint(100, size=x.shape) + int(10 * np.random.randn())
+
+
+def walk(x):
+    while random.random() < 0.7:
+        x += random.randint(1, 9) if np.random.rand() < 0.5 else int(random.gauss(0, 5))
+    return x
+
+
+def often(_):
+    return np.random.rand() < 0.8
+
+
 class Pipelines:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, draws=False):
+        self.draws, self.placement = draws, {}
         self.rng, self.folder, self.names = random.Random(seed), folder, itertools.count()
         # Most are tiny, to meet every edge. A few are long enough for checkpoints, releases and several jobs.
         self.scale = self.rng.choice([1, 1, 1, 1, 10, 120])
@@ -102,6 +117,7 @@ class Pipelines:
         pair = self.source()
         stages = [self.shuffle, self.shuffle, self.repeat, self.take, self.skip, self.shard, self.batch, self.batch]
         stages += [self.map, self.filter, self.unbatch, self.bucket, self.flat_map, self.columns, self.cache]
+        stages += 3 * [self.random_map, self.random_map, self.random_filter] if self.draws else []
         stages += [self.zip, self.concat] if depth < 2 else []
         for _ in range(self.rng.randint(0, 6 - 2 * depth)):
             pair = self.rng.choice(stages)(pair, depth) or pair
@@ -173,7 +189,7 @@ class Pipelines:
 
         return pair.then(
             f"map(fails={fails}, {on_error})",
-            lambda d: d.map(function, on_error=on_error),
+            lambda d: d.map(function, on_error=on_error, **self.placement),
             lambda m: naive.each(m, change),
             shuffled_source=pair.shuffled_source,
         )
@@ -182,9 +198,17 @@ class Pipelines:
         name, modulus = pair.columns[0], self.rng.randint(2, 5)
         return pair.then(
             f"filter({modulus})",
-            lambda d: d.filter(lambda x: total(x) % modulus != 1, [name]),
+            lambda d: d.filter(lambda x: total(x) % modulus != 1, [name], **self.placement),
             lambda m: naive.each(m, lambda row: [row] if total(row[name]) % modulus != 1 else []),
         )
+
+    def random_map(self, pair, _):
+        name, function = self.rng.choice(pair.columns), self.rng.choice([jitter, walk])
+        return pair.then(f"map({function.__name__})", lambda d: d.map(function, name, **self.placement), None)
+
+    def random_filter(self, pair, _):
+        name = self.rng.choice(pair.columns)
+        return pair.then("filter(random)", lambda d: d.filter(often, name, **self.placement), None)
 
     def flat_map(self, pair, _):
         def numbers(x):
@@ -259,7 +283,11 @@ def expected_events(pair, seed):
     return expected
 
 
-def start(pair, threads, optimize):
+PLACEMENTS = [{}, {}, {"compile": False}, {"compile": False, "num_parallel_workers": 3}]
+
+
+def start(maker, pair, threads, optimize, placement):
+    maker.placement = placement
     ds.config.set_num_parallel_workers(threads)
     ds.config.set_optimize(optimize)
     return pair.real().create_dict_iterator(output_numpy=True)
@@ -267,17 +295,34 @@ def start(pair, threads, optimize):
 
 @pytest.mark.parametrize("seed", range(CASES))
 def test_random_pipeline_matches_the_naive_evaluator(seed, tmp_path):
-    pair, rng = Pipelines(seed, tmp_path).pipeline(), random.Random(seed)
+    maker = Pipelines(seed, tmp_path)
+    pair = maker.pipeline()
     ds.config.set_seed(seed)
-    expected = expected_events(pair, seed)
+    check_everywhere(maker, pair, expected_events(pair, seed), random.Random(seed))
+
+
+@pytest.mark.parametrize("seed", range(CASES // 2))
+def test_draws_do_not_depend_on_how_a_pipeline_runs(seed, tmp_path):
+    maker, expected = Pipelines(-1 - seed, tmp_path, draws=True), []
+    pair = maker.pipeline()
+    ds.config.set_seed(seed)
+    for event in events(start(maker, pair, 1, False, {"compile": False})):
+        expected.append(event)
+        if event == "broken" or (event == "end" and expected.count("end") == EPOCHS):
+            break
+    check_everywhere(maker, pair, expected, random.Random(seed))
+
+
+def check_everywhere(maker, pair, expected, rng):
     for threads, optimize in itertools.product([1, 2, 8], [True, False]):
-        found = list(itertools.islice(events(start(pair, threads, optimize)), len(expected)))
-        assert found == expected, f"{pair.text} on {threads} threads, optimize={optimize}"
+        placement = rng.choice(PLACEMENTS[: 4 if threads == 2 else 3])
+        found = list(itertools.islice(events(start(maker, pair, threads, optimize, placement)), len(expected)))
+        assert found == expected, f"{pair.text} on {threads} threads, optimize={optimize}, {placement}"
 
     # One run, stopped three times, and each time restored with other settings.
     found, state = [], None
     for stop in [*sorted(rng.randrange(len(expected)) for _ in range(3)), len(expected)]:
-        iterator = start(pair, rng.choice([1, 2, 8]), rng.random() < 0.5)
+        iterator = start(maker, pair, rng.choice([1, 2, 8]), rng.random() < 0.5, rng.choice(PLACEMENTS))
         if state is not None:
             iterator.load_state_dict(json.loads(state))
             # A state saved after an epoch's last row goes straight on with the next epoch.

@@ -33,11 +33,13 @@ macro_rules! dtypes {
                 match self { $(DType::$variant => $name),* }
             }
 
+            #[inline]
             pub const fn kind(self) -> Kind {
                 match self { $(DType::$variant => Kind::$kind),* }
             }
 
             /// Bytes in one element.
+            #[inline]
             pub const fn size(self) -> usize {
                 match self { $(DType::$variant => $size),* }
             }

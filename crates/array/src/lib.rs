@@ -17,4 +17,4 @@ pub use half::f16;
 pub use number::Number;
 pub use pool::release_idle_memory;
 pub use stack::{Padding, StackError, stack};
-pub use value::{ItemType, Items, Value};
+pub use value::{ItemType, Items, Kept, Value};

@@ -21,6 +21,9 @@ pub enum Value {
     List(Vec<Value>),
 }
 
+/// An object that will be read again, so whoever might change it must get a copy.
+pub struct Kept(pub Arc<dyn Any + Send + Sync>);
+
 /// What the elements of a value are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ItemType {
@@ -132,22 +135,23 @@ impl Value {
 
     /// A copy that keeps no larger buffer alive.
     pub fn detached(&self) -> Value {
-        self.map_buffers(&|data| Buffer::copy_of(data))
+        self.map_buffers(false, &|data| Buffer::copy_of(data))
     }
 
     /// The same value, marked as one that will be read again.
     pub fn shared(&self) -> Value {
-        self.map_buffers(&|data| data.clone().into_shared())
+        self.map_buffers(true, &|data| data.clone().into_shared())
     }
 
-    fn map_buffers(&self, change: &impl Fn(&Buffer) -> Buffer) -> Value {
-        let all = |values: &[Value]| values.iter().map(|value| value.map_buffers(change)).collect();
+    fn map_buffers(&self, keep: bool, change: &impl Fn(&Buffer) -> Buffer) -> Value {
+        let all = |values: &[Value]| values.iter().map(|value| value.map_buffers(keep, change)).collect();
         match self {
             Value::Array(array) => Value::Array(Array::new(array.dtype(), array.shape(), change(array.data()))),
             Value::Text(data) => Value::Text(change(data)),
             Value::Bytes(data) => Value::Bytes(change(data)),
             Value::Items(items) => Value::from_items(items.item_type, &items.shape, all(&items.items)),
             Value::List(values) => Value::List(all(values)),
+            Value::Object(object) if keep && !object.is::<Kept>() => Value::Object(Arc::new(Kept(object.clone()))),
             Value::Null | Value::Object(_) => self.clone(),
         }
     }

@@ -40,29 +40,53 @@ fn expand(pattern: &Path) -> Result<Vec<PathBuf>, String> {
     Ok(paths.into_iter().filter(|path| path.is_file()).collect())
 }
 
+/// Tells whether something has changed by accident. It is no defence against a change made to match.
+pub struct Checksum(Digest);
+
+impl Default for Checksum {
+    fn default() -> Checksum {
+        Checksum(Digest::new(CrcAlgorithm::Crc64Nvme))
+    }
+}
+
+impl Checksum {
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.0.update(&(bytes.len() as u64).to_le_bytes());
+        self.0.update(bytes);
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.bytes(text.as_bytes());
+    }
+
+    pub fn finish(&self) -> String {
+        format!("{:016x}", self.0.finalize())
+    }
+}
+
 /// Describes files by their names, their sizes and a sample of their bytes, but not their folder or dates, so that a
 /// copy on another machine has the same fingerprint.
 pub fn fingerprint_files(paths: &[PathBuf]) -> String {
     const SAMPLED_FILES: usize = 64;
     const SAMPLE_BYTES: usize = 4096;
-    let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
+    let mut checksum = Checksum::default();
     let mut total = 0;
     for (index, path) in paths.iter().enumerate() {
         let size = path.metadata().map_or(0, |metadata| metadata.len());
         total += size;
-        digest.update(path.file_name().unwrap_or_default().as_encoded_bytes());
-        digest.update(&size.to_le_bytes());
+        checksum.bytes(path.file_name().unwrap_or_default().as_encoded_bytes());
+        checksum.bytes(&size.to_le_bytes());
         if index % paths.len().div_ceil(SAMPLED_FILES) == 0
             && let Ok(file) = File::open(path)
         {
             let mut sample = [0; SAMPLE_BYTES];
             for offset in [0, size.saturating_sub(SAMPLE_BYTES as u64)] {
                 let count = file.read_at(&mut sample, offset).unwrap_or(0);
-                digest.update(&sample[..count]);
+                checksum.bytes(&sample[..count]);
             }
         }
     }
     let first = paths.first().and_then(|path| path.file_name()).unwrap_or_default();
     let files = if paths.len() == 1 { format!("{first:?}") } else { format!("{} files from {first:?}", paths.len()) };
-    format!("{files}, {total} bytes, checksum {:016x}", digest.finalize())
+    format!("{files}, {total} bytes, checksum {}", checksum.finish())
 }

@@ -10,5 +10,5 @@ pub mod tfrecord;
 
 pub use compression::{Compression, Compressor};
 pub use error::{DataError, Place};
-pub use files::{find_files, fingerprint_files};
+pub use files::{Checksum, find_files, fingerprint_files};
 pub use progress::{Progress, progress_bar};

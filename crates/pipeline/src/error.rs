@@ -7,7 +7,7 @@ use penstock_formats::DataError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-type Cause = Arc<dyn std::error::Error + Send + Sync>;
+pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub enum Error {
@@ -23,6 +23,11 @@ pub enum Error {
     Function { cause: Cause, note: Option<String> },
     /// The user asked to stop. No row is lost, and the iterator can go on.
     Interrupted(Cause),
+    /// A function does not compile, and was required to.
+    Compile(String),
+    /// Work on the pool must be done again on the consumer's thread. It never reaches the user.
+    #[doc(hidden)]
+    NeedsConsumer,
     /// A file could not be written.
     Io(Arc<std::io::Error>),
     /// A bug of ours.
@@ -30,6 +35,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether it stops the work in hand, which will be done again, and is no fault of a row.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(self, Error::Interrupted(_) | Error::NeedsConsumer)
+    }
+
     pub fn function(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::Function { cause: cause.into().into(), note: None }
     }
@@ -70,7 +80,10 @@ impl From<penstock_graph::Error> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Error::Value(message) | Error::Type(message) | Error::Usage(message) => f.write_str(message),
+            Error::Value(message) | Error::Type(message) | Error::Usage(message) | Error::Compile(message) => {
+                f.write_str(message)
+            }
+            Error::NeedsConsumer => f.write_str("a function had to run on the consumer's thread"),
             Error::Internal(message) => write!(f, "a bug in Penstock: {message}"),
             Error::Data(error) => error.fmt(f),
             Error::Function { cause, note: Some(note) } => write!(f, "{cause} ({note})"),

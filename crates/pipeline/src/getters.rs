@@ -55,7 +55,7 @@ impl Dataset {
             part.stage().length(&vec![Length::of(1); part.inputs().len()], part.inputs()) != Length::Unknown;
         // The input of a take or a zip may be an endless generator.
         let may_stop_early =
-            part.facts().calls && [&crate::stages::TAKE, &crate::stages::ZIP].contains(&part.stage().op());
+            part.facts().effects && [&crate::stages::TAKE, &crate::stages::ZIP].contains(&part.stage().op());
         if follows_inputs && !may_stop_early && part.stage().op() != &crate::sources::FETCH {
             let lengths: Vec<Length> = part.inputs().iter().map(|input| self.measure(input)).collect::<Result<_>>()?;
             return Ok(part.stage().length(&lengths, part.inputs()));

@@ -1,8 +1,9 @@
-//! What the engine needs from the program around it. It is only ever called on the thread that consumes rows.
+//! What the engine needs from the program around it. It is called on the thread that consumes rows, unless noted.
 
-use std::sync::OnceLock;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 
-use crate::Result;
+use crate::{Cause, Error, Result};
 
 pub trait Host: Sync {
     /// Runs `work`, which may block. Python lets go of the GIL meanwhile.
@@ -12,6 +13,24 @@ pub trait Host: Sync {
     fn check_interrupt(&self) -> Result<()>;
 
     fn warn(&self, message: &str);
+
+    /// Starts a worker process. Returns its id, or 0 in the worker itself.
+    fn fork(&self) -> Result<libc::pid_t> {
+        Err(Error::Usage("this program cannot start worker processes".into()))
+    }
+
+    /// Called in a worker after each job, since a worker is ended without notice.
+    fn flush(&self) {}
+
+    /// An object as bytes, for another process. It may be called on any thread.
+    fn pack_object(&self, _object: &Arc<dyn Any + Send + Sync>) -> Result<Vec<u8>> {
+        Err(Error::data("an object cannot be sent to another process"))
+    }
+
+    /// What a function raised in a worker, as bytes.
+    fn pack_error(&self, cause: &Cause) -> Vec<u8> {
+        cause.to_string().into_bytes()
+    }
 }
 
 struct Standalone;

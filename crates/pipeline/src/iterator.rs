@@ -4,15 +4,16 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, MutexGuard, OnceLock};
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
 
 use crate::data::{Names, Row, Rows};
 use crate::exec::{Context, Flow, Process, Purpose, Session, Stop, lock};
 use crate::host::host;
-use crate::plan::{Length, Steps};
+use crate::plan::{Length, Notebook, Steps};
 use crate::state::{Saved, State};
-use crate::{Dataset, Error, Result, config};
+use crate::{Dataset, Error, Result, Stats, config};
 
 /// Stages are told to forget what lies behind the consumer once in this many pulls.
 const PULLS_PER_RELEASE: u64 = 16;
@@ -84,7 +85,10 @@ pub struct RowIterator {
     /// The dataset whose epochs this counts, unless it only peeks.
     counted: Option<Dataset>,
     source: Dataset,
-    plan: Dataset,
+    notebook: Notebook,
+    waited: Duration,
+    started: Option<Instant>,
+    seed_is_drawn: bool,
     description: OnceLock<Vec<String>>,
     session: Arc<Session>,
     process: Process,
@@ -102,11 +106,21 @@ struct Pass {
     /// Where it starts from, until `flow` is opened.
     saved: Saved,
     flow: Option<Flow>,
+    plan: Option<Plan>,
     ready: Rows,
     pulls: u64,
     yielded: u64,
     /// It was restored part way, and may turn out to have no rows left.
     resumed: bool,
+}
+
+/// The copy of a plan that one epoch runs. Its worker processes end with it, even in the middle of a job.
+struct Plan(Dataset);
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.0.walk(&mut |node| node.functions().iter().for_each(|function| function.stop_workers()));
+    }
 }
 
 impl Pass {
@@ -119,7 +133,7 @@ impl RowIterator {
     /// Runs `source` with the seed and the epoch that `owner` is at.
     pub(crate) fn new(source: &Dataset, owner: &Dataset, epochs: Epochs) -> Result<RowIterator> {
         let config = config::get();
-        let (plan, session) = (source.prepared(config.optimize)?, Session::new(config)?);
+        let session = Session::new(config)?;
         let mut count = owner.epoch_count();
         // 53 bits survive any JSON library.
         let draw = || owner.seed_of_cache().unwrap_or_else(|| RandomState::new().hash_one(std::process::id()) >> 11);
@@ -130,11 +144,15 @@ impl RowIterator {
         let (counted, source, pass) =
             (Some(owner.clone()), source.clone(), Pass { epoch: count.next, ..Pass::default() });
         LIVE_ITERATORS.fetch_add(1, Relaxed);
-        let description = OnceLock::new();
+        let (description, notebook, waited, started) = Default::default();
+        let seed_is_drawn = config.seed.is_none();
         Ok(RowIterator {
             counted,
             source,
-            plan,
+            notebook,
+            waited,
+            started,
+            seed_is_drawn,
             description,
             session,
             process: Process::current(),
@@ -158,35 +176,51 @@ impl RowIterator {
 
     /// Whether each row is a batch.
     pub fn is_batched(&self) -> bool {
-        self.plan.facts().batched
+        self.source.facts().batched
     }
 
-    /// The rows that `on_error="skip"` has dropped so far.
-    pub fn skipped(&self) -> u64 {
-        self.session.skipped.load(Relaxed)
+    /// Over every epoch so far.
+    pub fn stats(&self) -> Stats {
+        let stages = self.notebook.values().filter_map(|notes| notes.stats()).collect();
+        let elapsed = self.started.map(|start| start.elapsed()).unwrap_or_default();
+        Stats { stages, elapsed, waited: self.waited, skipped: self.session.skipped.load(Relaxed) }
     }
 
     fn open(&mut self) -> Result<()> {
         if let Some(count) = self.counted.as_ref().map(Dataset::epoch_count).filter(|count| count.sets != self.sets) {
             (self.sets, self.pass) = (count.sets, Pass { epoch: count.next, ..Pass::default() });
         }
-        if let Some(warning) = self.plan.uneven_steps().filter(|_| self.counted.is_some() && self.epochs_done == 0) {
+        if let Some(warning) = self.source.uneven_steps().filter(|_| self.counted.is_some() && self.epochs_done == 0) {
             host().warn(&warning);
         }
-        self.pass.flow =
-            Some(Context::new(&self.session, self.seed, self.pass.epoch, self.pass.saved.clone()).open(&self.plan)?);
+        let plan = Plan(self.source.prepared(self.session.config.optimize, &mut self.notebook)?);
+        let mut cx = Context::new(&self.session, self.seed, self.pass.epoch, self.pass.saved.clone());
+        cx.seed_is_drawn = self.seed_is_drawn;
+        (self.pass.flow, self.pass.plan) = (Some(cx.open(&plan.0)?), Some(plan));
         Ok(())
     }
 
     /// The next rows of this epoch as they are, holes and faults included, or `None` at its end.
     pub(crate) fn poll_rows(&mut self) -> Result<Poll<Option<Rows>>> {
+        let start = Instant::now();
+        self.started.get_or_insert(start);
+        let rows = self.pull();
+        self.waited += start.elapsed();
+        rows
+    }
+
+    fn pull(&mut self) -> Result<Poll<Option<Rows>>> {
         if self.pass.flow.is_none() {
             self.open()?;
         }
         let flow = self.pass.flow.as_mut().expect("the pass was opened");
         // A user's function is not called before its row is asked for. Otherwise the first rows come soonest in
         // small pulls, and the rest cost least in large ones.
-        let want = if self.plan.facts().calls { 1 } else { 1 << self.pass.pulls.min(10) };
+        let want = if self.pass.plan.as_ref().is_some_and(|plan| plan.0.facts().calls) {
+            1
+        } else {
+            1 << self.pass.pulls.min(10)
+        };
         let rows = match self.session.poll_or_wait(|| flow.next(want)) {
             Ok(rows) => rows,
             Err(Stop::Pending) => return Ok(Poll::Pending),
@@ -279,20 +313,27 @@ impl RowIterator {
             .zip(at)
             .map_or_else(|| self.pass.saved.clone(), |(flow, at)| flow.visit(at, Purpose::Resume));
         let started = self.pass.resumed || self.pass.yielded > 0;
-        Ok(State { plan: self.description().to_vec(), seed: self.seed, epoch: self.pass.epoch, started, stages }
-            .to_json())
+        Ok(State {
+            plan: self.description().to_vec(),
+            seed: self.seed,
+            seed_is_drawn: self.seed_is_drawn,
+            epoch: self.pass.epoch,
+            started,
+            stages,
+        }
+        .to_json())
     }
 
     /// Goes on from `state`, with its seed, and sets the dataset's epoch count to its epoch.
     pub fn restore(&mut self, state: Json) -> Result<()> {
         self.process.check()?;
-        let State { seed, epoch, started, stages, .. } = State::from_json(state, self.description())?;
+        let State { seed, seed_is_drawn, epoch, started, stages, .. } = State::from_json(state, self.description())?;
         if let Some(dataset) = &self.counted {
             dataset.set_epoch(epoch);
             let mut count = dataset.epoch_count();
             (self.sets, count.drawn_seed) = (count.sets, Some(seed));
         }
-        (self.seed, self.epochs_done) = (seed, 0);
+        (self.seed, self.seed_is_drawn, self.epochs_done) = (seed, seed_is_drawn, 0);
         self.pass = Pass { epoch, saved: stages, resumed: started, ..Pass::default() };
         Ok(())
     }

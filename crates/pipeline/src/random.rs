@@ -2,6 +2,12 @@
 //!
 //! These functions decide the order of users' rows, and saved states rely on that order. They must never change.
 
+use std::sync::LazyLock;
+
+use penstock_runtime::random::Generators;
+
+use crate::plan::Numbering;
+
 /// A hash of everything that a random choice may depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(pub u64);
@@ -39,6 +45,45 @@ impl Key {
     /// Uniform between 0 and 1, and never either.
     pub fn fraction(self) -> f64 {
         ((self.0 >> 12) as f64 + 0.5) / (1_u64 << 52) as f64
+    }
+}
+
+/// What one row's draws come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RowKey(pub [u64; 2]);
+
+impl RowKey {
+    /// The key of one generator: `numpy`, `random`, `torch`, or the path to one that the function holds.
+    pub fn of_generator(self, name: &str) -> [u64; 2] {
+        self.salted(Key(0).with_bytes(name.as_bytes()))
+    }
+
+    fn salted(self, salt: Key) -> [u64; 2] {
+        [self.0[0] ^ salt.0, self.0[1]]
+    }
+
+    /// Starts both global generators on this row's streams.
+    #[inline]
+    pub fn seed(self, generators: &mut Generators) {
+        static SALTS: LazyLock<[Key; 2]> =
+            LazyLock::new(|| ["numpy", "random"].map(|name| Key(0).with_bytes(name.as_bytes())));
+        generators.numpy.rekey(self.salted(SALTS[0]));
+        generators.python.rekey(self.salted(SALTS[1]));
+    }
+}
+
+/// The keys of one stage in one pass.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub stream: Key,
+    pub numbering: Numbering,
+}
+
+impl Keys {
+    #[inline]
+    pub fn of(self, position: u64) -> RowKey {
+        let first = self.numbering.unsharded(position).wrapping_mul(2);
+        RowKey([self.stream.with(first).0, self.stream.with(first + 1).0])
     }
 }
 

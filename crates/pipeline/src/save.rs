@@ -102,6 +102,16 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// A hidden file beside `path`, which is removed unless it is given that name.
+pub(crate) fn partial_file(path: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder
+        .prefix(".penstock-")
+        .suffix(".partial")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder_of(path))
+}
+
 fn part_names(path: &Path, count: usize) -> Result<Vec<PathBuf>> {
     let name = path.file_name().and_then(|name| name.to_str()).filter(|_| !path.is_dir());
     let name = name.ok_or_else(|| Error::Value(format!("save needs the name of a file, not {path:?}")))?;
@@ -130,12 +140,7 @@ impl<'a> Parts<'a> {
     }
 
     fn create(path: &Path) -> io::Result<Compressor<BufWriter<NamedTempFile>>> {
-        let mut builder = tempfile::Builder::new();
-        let file = builder
-            .prefix(".penstock-")
-            .suffix(".partial")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(path))?;
+        let file = partial_file(path)?;
         Ok(Compressor::new(
             BufWriter::with_capacity(WRITE_BYTES, file),
             path.extension().is_some_and(|suffix| suffix == "gz"),

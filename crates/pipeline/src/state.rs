@@ -16,7 +16,7 @@ use crate::{Dataset, Error, Result};
 
 const VERSION: u64 = 1;
 /// Options that change how fast the rows come, and not which rows.
-const TUNING: &[&str] = &["prefetch"];
+const TUNING: &[&str] = &["prefetch", "folder"];
 /// A plan is described in this many bytes at most, so that a state stays small. A checksum stands for the rest.
 const MOST_PLAN_BYTES: usize = 1500;
 const MOST_STAGE_BYTES: usize = 200;
@@ -40,6 +40,8 @@ impl Entry {
 pub struct State {
     pub plan: Vec<String>,
     pub seed: u64,
+    /// Whether the config had no seed.
+    pub seed_is_drawn: bool,
     pub epoch: u64,
     /// Whether a row of this epoch has been delivered.
     pub started: bool,
@@ -106,7 +108,7 @@ impl Dataset {
     }
 }
 
-fn describe(stage: &dyn Stage, inputs: usize) -> String {
+pub(crate) fn describe(stage: &dyn Stage, inputs: usize) -> String {
     let attrs = stage.attrs();
     let shown = attrs.iter().filter(|(name, attr)| !TUNING.contains(name) && !matches!(attr, Attr::Object(_)));
     let mut options: Vec<String> =

@@ -1,7 +1,6 @@
 //! The plan rules as text cases, and the crate as Rust programs use it.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use penstock_array::{Array, Value};
 use penstock_graph::{Graph, Rewrite, cases, compare, rewrite};
@@ -42,7 +41,7 @@ fn rules_rewrite_the_cases() {
     let folder = tempfile::tempdir().unwrap();
     let dialect = PlanDialect::default().with_objects_of(&everything(folder.path()).graph());
     let transform = |name: &str, graph: &mut Graph| {
-        let chosen = rules::RULES.iter().filter(|rule| name == "all" || rule.name == name);
+        let chosen = rules::PHASES.iter().copied().flatten().filter(|rule| name == "all" || rule.name == name);
         rewrite(graph, &chosen.map(|rule| rule as &dyn Rewrite).collect::<Vec<_>>())
     };
     let same_rows = |before: &Graph, after: &Graph| match (rows(before), rows(after)) {
@@ -55,7 +54,7 @@ fn rules_rewrite_the_cases() {
 #[test]
 fn a_plan_reads_back_from_its_text() {
     let folder = tempfile::tempdir().unwrap();
-    let namesake = Callback::new("double", Arc::new(Ok));
+    let namesake = Callback::function("double", Ok);
     let graph = everything(folder.path()).map(namesake, MapOptions::default()).unwrap().graph();
     let text = graph.to_string();
     assert!(text.contains("@double,") && text.contains("double.2"), "{text}");

@@ -1,6 +1,6 @@
 """Sources and stages for input pipelines: `import penstock.dataset as ds`."""
 
-from penstock._native.dataset import BatchInfo, Iterator
+from penstock._native.dataset import BatchInfo, Iterator, Stats
 from penstock.dataset import config
 from penstock.dataset.dataset import Dataset, zip
 from penstock.dataset.samplers import (
@@ -28,6 +28,7 @@ __all__ = [
     "Schema",
     "SequentialSampler",
     "Shuffle",
+    "Stats",
     "SubsetRandomSampler",
     "SubsetSampler",
     "TFRecordDataset",

@@ -10,9 +10,11 @@ import numpy as np
 
 from penstock._native import dataset as native
 from penstock._native.dataset import BatchInfo, Iterator
+from penstock._native.graph import Graph
 from penstock.tensor import Tensor
 
 Columns = str | Sequence[str]
+Compile = Literal["auto"] | bool
 Function = Callable[..., Any]
 OnError = Literal["raise", "skip"]
 PadInfo = Mapping[str, tuple[Sequence[int | None] | None, Any]]
@@ -22,6 +24,7 @@ def _options(
     input_columns: Columns | None = None,
     output_columns: Columns | None = None,
     num_parallel_workers: int | None = None,
+    compile: Compile = "auto",
     on_error: OnError = "raise",
 ) -> dict[str, Any]:
     return dict(locals())
@@ -48,42 +51,48 @@ class Dataset:
         input_columns: Columns | None = None,
         output_columns: Columns | None = None,
         num_parallel_workers: int | None = None,
-        *,
+        compile: Compile = "auto",
         on_error: OnError = "raise",
+        *,
         python_multiprocessing: bool = False,
         max_rowsize: int | None = None,
     ) -> Dataset:
         """Applies a function, or several in turn, to `input_columns`, which default to the first column.
 
         A returned tuple is several columns. As many outputs as inputs replace them in place; otherwise the outputs come
-        first, then the other columns. `python_multiprocessing` and `max_rowsize` are MindSpore's, and have no effect.
+        first, then the other columns.
+
+        The function runs as native code on every core if it compiles. `compile=True` raises `CompileError` if it does
+        not, and `False` never tries. Otherwise it runs on this thread, or in `num_parallel_workers` processes if that
+        is above 1. `python_multiprocessing` and `max_rowsize` are MindSpore's, and have no effect.
         """
         callback = native.Callback(operations if isinstance(operations, list | tuple) else [operations])
-        options = _options(input_columns, output_columns, num_parallel_workers, on_error)
+        options = _options(input_columns, output_columns, num_parallel_workers, compile, on_error)
         return self._then(self._plan.map(callback, options), callback)
 
     def map_rows(
         self,
         fn: Callable[[dict[str, Any]], Mapping[str, Any]],
         num_parallel_workers: int | None = None,
-        *,
+        compile: Compile = "auto",
         on_error: OnError = "raise",
     ) -> Dataset:
         """Applies a function from a dict of every column to a dict of the new ones."""
         callback = native.Callback([fn])
-        return self._then(self._plan.map_rows(callback, _options(None, None, num_parallel_workers, on_error)), callback)
+        options = _options(None, None, num_parallel_workers, compile, on_error)
+        return self._then(self._plan.map_rows(callback, options), callback)
 
     def filter(
         self,
         predicate: Function,
         input_columns: Columns | None = None,
         num_parallel_workers: int | None = None,
-        *,
+        compile: Compile = "auto",
         on_error: OnError = "raise",
     ) -> Dataset:
         """Keeps the rows for which `predicate` is true. It gets `input_columns`, which default to all."""
         callback = native.Callback([predicate])
-        options = _options(input_columns, None, num_parallel_workers, on_error)
+        options = _options(input_columns, None, num_parallel_workers, compile, on_error)
         return self._then(self._plan.filter(callback, options), callback)
 
     def flat_map(self, func: Callable[..., Dataset]) -> Dataset:
@@ -111,6 +120,7 @@ class Dataset:
         output_columns: Columns | None = None,
         *,
         num_parallel_workers: int | None = None,
+        compile: Compile = "auto",
     ) -> Dataset:
         """Stacks rows along a new first axis.
 
@@ -119,7 +129,7 @@ class Dataset:
         """
         size = native.Callback([batch_size]) if callable(batch_size) else batch_size
         function = _callback(per_batch_map)
-        options = _options(input_columns, output_columns, num_parallel_workers)
+        options = _options(input_columns, output_columns, num_parallel_workers, compile)
         return self._then(self._plan.batch(size, drop_remainder, False, None, function, options), size, function)
 
     def padded_batch(
@@ -213,9 +223,13 @@ class Dataset:
         """
         return self._then(self._plan.shard(num_shards, shard_id, by, shard_equal_rows))
 
-    def cache(self) -> Dataset:
-        """Keeps the rows in memory after one whole pass. What comes before it always runs as epoch 0."""
-        return self._then(self._plan.cache())
+    def cache(self, path: str | os.PathLike[str] | None = None, version: str | int | None = None) -> Dataset:
+        """Keeps the rows of one whole pass, in memory or in the folder `path`. What comes before it runs as epoch 0.
+
+        A cache on disk is reused while the stages, seed, functions and files are unchanged. After a function that is
+        not compiled it needs a `version`, which you change whenever that function's results would.
+        """
+        return self._then(self._plan.cache(path, None if version is None else str(version)))
 
     def prefetch(self, n: int) -> Dataset:
         """Keeps `n` rows or batches ready where memory allows, in place of the config's prefetch size."""
@@ -244,8 +258,12 @@ class Dataset:
         return self._plan.save(path, num_files)
 
     def explain(self) -> str:
-        """The plan as written and as it runs, and the rules that fired or declined."""
+        """The plan as written and as it runs, where each function runs, and the rules that fired or declined."""
         return self._plan.explain()
+
+    def graph(self, optimized: bool = True) -> Graph:
+        """The plan, after rewriting unless `optimized` is false. A compiled function's graph is its stage's `body`."""
+        return self._plan.graph(optimized)
 
     def __len__(self) -> int:
         """The rows in one epoch. It raises `TypeError` if only reading the data would tell."""

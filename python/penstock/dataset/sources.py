@@ -12,8 +12,9 @@ from typing import Any, Literal
 from numpy.typing import DTypeLike
 
 from penstock._native import dataset as native
+from penstock._native.function import CompileError
 from penstock.dataset import samplers
-from penstock.dataset.dataset import Columns, Dataset, OnError
+from penstock.dataset.dataset import Columns, Compile, Dataset, OnError
 from penstock.dataset.schema import Schema
 from penstock.dtype import type_name
 
@@ -128,7 +129,8 @@ class GeneratorDataset(Dataset):
     """Rows from Python: a generator function, an iterable, or an object with `__getitem__` and `__len__`.
 
     A tuple or a list is one value for each column, and a dict's keys name the columns if `column_names` does not. Only
-    an object that can be indexed is shuffled by default and takes a sampler. `python_multiprocessing` and `max_rowsize`
+    an object that can be indexed is shuffled by default, takes a sampler, compiles and uses worker processes.
+    `python_multiprocessing` and `max_rowsize`
     are MindSpore's, and have no effect.
     """
 
@@ -145,6 +147,7 @@ class GeneratorDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
+        compile: Compile = "auto",
         on_error: OnError = "raise",
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
@@ -156,9 +159,11 @@ class GeneratorDataset(Dataset):
             shuffle, order, num_samples, num_shards, shard_id, shard_equal_rows, num_parallel_workers
         )
         if _is_indexed(source):
-            plan = native.sequence(callback, column_names, types, on_error, rows)
+            plan = native.sequence(callback, column_names, types, num_parallel_workers, compile, on_error, rows)
         elif not (callable(source) or isinstance(source, Iterable)):
             raise TypeError(f"source must be a generator function or an iterable, not {type(source).__name__}")
+        elif compile is True:
+            raise CompileError("cannot compile a generator\nhelp: give the source `__getitem__` and `__len__`")
         elif on_error != "raise":
             raise ValueError("a generator cannot go on after an error, so on_error needs a source with __getitem__")
         else:

@@ -3,6 +3,7 @@
 //! Stages that only decide order never touch a row's bytes. They rearrange runs, whatever the chunks hold.
 
 mod chunk;
+pub mod codec;
 mod rows;
 mod table;
 mod writer;

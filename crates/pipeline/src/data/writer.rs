@@ -28,6 +28,11 @@ impl RowWriter {
         self.rows += 1;
     }
 
+    pub fn append(&mut self, rows: Rows) {
+        self.flush();
+        self.finished.append(rows);
+    }
+
     pub fn push_fault(&mut self, fault: impl Into<Fault>) {
         self.flush();
         self.finished.push_fault(fault);

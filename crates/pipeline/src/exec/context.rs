@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::{Flow, Indexed, Lazy, Session, Stream};
-use crate::random::Key;
+use crate::plan::{Numbering, StageId};
+use crate::random::{Key, Keys};
 use crate::state::Saved;
 use crate::{Dataset, Error, Result};
 
@@ -13,6 +14,7 @@ use crate::{Dataset, Error, Result};
 pub struct Context {
     pub session: Arc<Session>,
     pub seed: u64,
+    pub seed_is_drawn: bool,
     /// Decides permutations. No stage goes into it, so that sources of equal length are permuted alike.
     pub order: Key,
     /// Seeds a buffer shuffle that inherits no generator.
@@ -26,7 +28,15 @@ impl Context {
     pub fn new(session: &Arc<Session>, seed: u64, epoch: u64, saved: Saved) -> Context {
         let order = Key::new(seed).with(epoch);
         let shuffle_seed = if epoch == 0 { seed } else { order.0 };
-        Context { session: session.clone(), seed, order, shuffle_seed, round: epoch, saved: Arc::new(saved) }
+        Context {
+            session: session.clone(),
+            seed,
+            seed_is_drawn: false,
+            order,
+            shuffle_seed,
+            round: epoch,
+            saved: Arc::new(saved),
+        }
     }
 
     /// For pass number `pass` of a repeat of `count`.
@@ -37,7 +47,15 @@ impl Context {
 
     /// As at epoch 0 with `seed`, whatever the epoch is.
     pub fn frozen(&self, seed: u64) -> Context {
-        Context { saved: self.saved.clone(), ..Context::new(&self.session, seed, 0, Saved::new()) }
+        Context {
+            saved: self.saved.clone(),
+            seed_is_drawn: self.seed_is_drawn,
+            ..Context::new(&self.session, seed, 0, Saved::new())
+        }
+    }
+
+    pub fn keys(&self, stage: StageId, numbering: Numbering) -> Keys {
+        Keys { stream: self.order.with_bytes(b"draws").with(stage.0.into()), numbering }
     }
 
     pub fn with_saved(self, saved: Saved) -> Context {
@@ -85,7 +103,7 @@ impl Context {
 
     /// The stream of `node`, which stands at `start` and has yet to skip to its saved position.
     pub fn flow_from(&self, node: &Dataset, start: u64, stream: impl Stream + 'static) -> Result<Lazy> {
-        let mut flow = Flow::new(stream, self.session.clone(), Some(node.id()), start);
+        let mut flow = Flow::new(stream, self.session.clone(), Some(node), start);
         flow.skip_to(self.position(node));
         Ok(Lazy::new(flow, node))
     }

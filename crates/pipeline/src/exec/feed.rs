@@ -48,7 +48,7 @@ impl<T: Send + 'static> Queue<T> {
     fn produce(&mut self, session: &Arc<Session>, this: Weak<Mutex<Queue<T>>>) {
         let Some(mut producer) = self.producer.take_if(|_| self.bytes < self.limit) else { return };
         let later = session.clone();
-        session.run(move || {
+        session.run(session.pool(), move || {
             let produced = if this.strong_count() > 0 { contained(&mut producer) } else { return };
             let Some(queue) = this.upgrade() else { return };
             let mut queue = lock(&queue);

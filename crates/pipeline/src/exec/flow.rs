@@ -8,11 +8,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use super::Session;
-use crate::Error;
+use super::{Notes, Session};
 use crate::data::Rows;
 use crate::plan::{StageId, Tally};
 use crate::state::{Entry, Saved};
+use crate::{Dataset, Error};
 
 /// As a position: every row of the pass, and its end too.
 pub const WHOLE: u64 = u64::MAX;
@@ -93,8 +93,8 @@ pub trait Stream: Send {
 pub struct Flow {
     stream: Box<dyn Stream>,
     session: Arc<Session>,
-    /// `None` for a stream that is always at its input's position, and so has nothing to save.
-    id: Option<StageId>,
+    /// `None` for a stream that is always at its input's position, and so has nothing to save or count.
+    stage: Option<(StageId, Arc<Notes>)>,
     /// The position that the stream has come to.
     reached: u64,
     /// The position that skips have asked for. They are carried out by the next pull.
@@ -109,10 +109,12 @@ impl Flow {
     pub(super) fn new(
         stream: impl Stream + 'static,
         session: Arc<Session>,
-        id: Option<StageId>,
+        node: Option<&Dataset>,
         position: u64,
     ) -> Flow {
-        Flow { stream: Box::new(stream), session, id, reached: position, target: position, end: None }
+        let stage = node.map(|node| (node.id(), node.notes().clone()));
+        node.inspect(|node| node.notes().register(node));
+        Flow { stream: Box::new(stream), session, stage, reached: position, target: position, end: None }
     }
 
     /// A flow that makes one row from each of this one's.
@@ -147,6 +149,7 @@ impl Flow {
         debug_assert!((1..=want).contains(&rows.len()));
         self.reached += rows.len() as u64;
         self.target = self.reached;
+        self.stage.iter().for_each(|(_, notes)| notes.count(rows.len()));
         Ok(rows)
     }
 
@@ -156,7 +159,12 @@ impl Flow {
             return Err(end.clone());
         }
         self.session.tick()?;
-        pull(&mut *self.stream, self.reached, self.target).inspect_err(|stop| {
+        let pull = || pull(&mut *self.stream, self.reached, self.target);
+        let pulled = match &self.stage {
+            Some((_, notes)) => notes.timed(pull),
+            None => pull(),
+        };
+        pulled.inspect_err(|stop| {
             if let Stop::End(_) = stop {
                 (self.end, self.target) = (Some(stop.clone()), self.reached);
             }
@@ -190,8 +198,8 @@ impl Flow {
         let at = if saw_end { WHOLE } else { at.min(self.target) };
         let entry =
             Entry { details: self.stream.locate(at, visit), at: if visit.purpose == Purpose::Resume { at } else { 0 } };
-        if let Some(id) = self.id.filter(|_| entry != Entry::default()) {
-            visit.saved.insert(id, entry);
+        if let Some((id, _)) = self.stage.as_ref().filter(|_| entry != Entry::default()) {
+            visit.saved.insert(*id, entry);
         }
     }
 

@@ -24,7 +24,7 @@ pub use marks::Marks;
 pub use notes::Notes;
 pub use pool::Process;
 pub use refill::Refill;
-pub use session::{Demand, Session, Task, lock};
+pub use session::{Demand, Session, Task, lock, on_pool, task_is_wanted};
 pub use work::{Cost, Lazy, Positions, RowOp};
 
 use crate::Result;
@@ -36,6 +36,16 @@ pub trait Indexed: Send + Sync {
 
     /// Indexes past the end go on into further passes, which is how a repeat is indexed.
     fn get(&self, indexes: &[u64]) -> Result<Rows>;
+
+    /// As `get`, where row `i` is at `position(i)` of a stream. A row that is asked for twice then draws twice.
+    fn get_at(&self, indexes: &[u64], _position: &dyn Fn(usize) -> u64) -> Result<Rows> {
+        self.get(indexes)
+    }
+
+    /// Where `get` must run, if its dataset's facts do not tell.
+    fn cost(&self) -> Option<Cost> {
+        None
+    }
 }
 
 /// Another dataset's rows, picked by a function of the index.

@@ -1,14 +1,16 @@
 //! What an iterator remembers about a stage from one pass to the next.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use penstock_formats::DataError;
 
 use super::window::Measure;
-use crate::Names;
 use crate::data::{Rows, find_columns};
 use crate::host::host;
+use crate::{Dataset, Names, StageStats};
 
 #[derive(Default)]
 pub struct Notes {
@@ -16,9 +18,49 @@ pub struct Notes {
     pub(super) measure: Mutex<Option<Measure>>,
     columns: OnceLock<Names>,
     warned: AtomicBool,
+    /// Whether its function has drawn a random number.
+    pub drew: AtomicBool,
+    pub reruns: AtomicU64,
+    name: OnceLock<String>,
+    rows: AtomicU64,
+    nanoseconds: AtomicU64,
+    threads: AtomicUsize,
 }
 
 impl Notes {
+    /// Names the stage for the statistics.
+    pub fn register(&self, node: &Dataset) {
+        self.name.get_or_init(|| match node.functions().first() {
+            Some(function) => format!("{}({})", node.stage().op().name, function.name()),
+            None => node.stage().op().name.to_owned(),
+        });
+    }
+
+    pub fn count(&self, rows: usize) {
+        self.rows.fetch_add(rows as u64, Relaxed);
+    }
+
+    /// Charges the stage with the time that `work` takes, less what other stages are charged meanwhile.
+    #[inline]
+    pub fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
+        thread_local!(static CHARGED: Cell<u64> = const { Cell::new(0) });
+        let (before, start) = (CHARGED.get(), Instant::now());
+        let result = work();
+        let total = start.elapsed().as_nanos() as u64;
+        self.nanoseconds.fetch_add(total.saturating_sub(CHARGED.replace(before + total) - before), Relaxed);
+        if super::on_pool() {
+            self.threads.store(rayon::current_num_threads(), Relaxed);
+        }
+        result
+    }
+
+    /// `None` for a stage that has not run.
+    pub fn stats(&self) -> Option<StageStats> {
+        let (rows, time) = (self.rows.load(Relaxed), Duration::from_nanos(self.nanoseconds.load(Relaxed)));
+        let (parallelism, reruns) = (self.threads.load(Relaxed).max(1), self.reruns.load(Relaxed));
+        Some(StageStats { name: self.name.get()?.clone(), rows, time, parallelism, reruns })
+    }
+
     pub fn warn_once(&self, message: impl FnOnce() -> String) {
         if !self.warned.swap(true, Relaxed) {
             host().warn(&message());

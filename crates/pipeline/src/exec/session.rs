@@ -1,8 +1,9 @@
 //! What the streams of one iterator share: the pool, and the way the consumer waits for it.
 
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
@@ -19,6 +20,22 @@ const TICKS_PER_CLOCK_READ: u32 = 64;
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+thread_local! {
+    static ON_POOL: Cell<bool> = const { Cell::new(false) };
+    /// Where the result of this thread's task goes.
+    static TASK: RefCell<Option<Weak<dyn Send + Sync>>> = const { RefCell::new(None) };
+}
+
+/// Whether this is one of our threads, and not a consumer's.
+pub fn on_pool() -> bool {
+    ON_POOL.get()
+}
+
+/// Whether anybody is still waiting for this thread's task.
+pub fn task_is_wanted() -> bool {
+    TASK.with_borrow(|task| task.as_ref().is_none_or(|task| task.strong_count() > 0))
 }
 
 pub struct Session {
@@ -55,25 +72,31 @@ impl Session {
         }))
     }
 
-    pub fn threads(&self) -> usize {
-        self.pool.current_num_threads()
+    pub fn pool(&self) -> &Arc<ThreadPool> {
+        &self.pool
     }
 
-    /// Runs `work` on the pool, and then wakes the consumer.
-    pub fn run(self: &Arc<Self>, work: impl FnOnce() + Send + 'static) {
+    /// Runs `work` on `pool`, and then wakes the consumer.
+    pub fn run(self: &Arc<Self>, pool: &ThreadPool, work: impl FnOnce() + Send + 'static) {
         let session = self.clone();
-        self.pool.spawn_fifo(move || {
+        pool.spawn_fifo(move || {
+            ON_POOL.set(true);
             work();
             *lock(&session.finished) += 1;
             session.wake.notify_all();
         });
     }
 
-    pub fn spawn<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce() -> Result<T> + Send + 'static) -> Task<T> {
+    pub fn spawn<T: Send + 'static>(
+        self: &Arc<Self>,
+        pool: &ThreadPool,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Task<T> {
         let task = Task(Arc::default());
         let slot = Arc::downgrade(&task.0);
-        self.run(move || {
+        self.run(pool, move || {
             if slot.strong_count() > 0 {
+                TASK.set(Some(slot.clone()));
                 let result = contained(work);
                 slot.upgrade().inspect(|slot| *lock(slot) = Some(result));
             }

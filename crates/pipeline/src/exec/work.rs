@@ -1,11 +1,13 @@
 //! Row-for-row work. Neighbouring stages join into one job, so rows pass between them without leaving a core.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
+use rayon::ThreadPool;
 use serde_json::Value as Json;
 
 use super::window::Window;
-use super::{Flow, Indexed, Stop, Stream, Visit};
+use super::{Flow, Indexed, Notes, Stop, Stream, Visit};
 use crate::data::Rows;
 use crate::plan::Tally;
 use crate::{Dataset, Result};
@@ -27,7 +29,7 @@ impl Positions<'_> {
 }
 
 pub trait RowOp: Send + Sync {
-    /// One row, or one fault, for each of `rows`. An error is an interruption, after which the rows come again.
+    /// One row, or one fault, for each of `rows`. An error is transient, after which the rows come again.
     fn apply(&self, rows: Rows, positions: Positions<'_>) -> Result<Rows>;
 }
 
@@ -44,16 +46,72 @@ impl RowOp for Vec<Arc<dyn RowOp>> {
 }
 
 /// What decides where an op runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone)]
 pub enum Cost {
     /// It only rearranges columns.
     Free,
     /// It copies. That is worth a task, but not worth calling a user's function early for.
     Copy,
-    /// It decodes or computes.
+    /// It decodes.
     Compute,
+    /// It runs compiled code, which may hand its job back with [`crate::Error::NeedsConsumer`].
+    Compiled,
     /// It calls a user's function, on the consumer's thread and only for rows that are asked for.
     Call,
+    /// It calls a user's function in worker processes, from these threads.
+    Remote(Arc<ThreadPool>),
+}
+
+impl Cost {
+    /// Of two ops in one job.
+    pub fn and(self, other: Cost) -> Cost {
+        let rank = |cost: &Cost| match cost {
+            Cost::Free => 0,
+            Cost::Copy => 1,
+            Cost::Compute => 2,
+            _ => 3,
+        };
+        if rank(&other) > rank(&self) { other } else { self }
+    }
+}
+
+/// An op that keeps its stage's statistics.
+struct Metered {
+    op: Arc<dyn RowOp>,
+    notes: Arc<Notes>,
+    /// A stage that has a stream counts its rows there.
+    counts: bool,
+}
+
+thread_local! {
+    /// The rows of the job in hand, which count only if the job does not have to be done again.
+    static UNCOUNTED: RefCell<Vec<(Arc<Notes>, usize)>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Metered {
+    fn around(op: Arc<dyn RowOp>, node: &Dataset, counts: bool) -> Arc<dyn RowOp> {
+        node.notes().register(node);
+        Arc::new(Metered { op, notes: node.notes().clone(), counts })
+    }
+}
+
+impl RowOp for Metered {
+    fn apply(&self, rows: Rows, positions: Positions<'_>) -> Result<Rows> {
+        let rows = self.notes.timed(|| self.op.apply(rows, positions))?;
+        if self.counts {
+            UNCOUNTED.with_borrow_mut(|counts| counts.push((self.notes.clone(), rows.len())));
+        }
+        Ok(rows)
+    }
+}
+
+/// Does one job.
+pub(super) fn run_job(op: &dyn RowOp, rows: Rows, first: u64) -> Result<Rows> {
+    let outcome = op.apply(rows, Positions::From(first));
+    UNCOUNTED.with_borrow_mut(|counts| {
+        counts.drain(..).filter(|_| outcome.is_ok()).for_each(|(notes, rows)| notes.count(rows))
+    });
+    outcome
 }
 
 /// A flow, and work on its rows that has not yet been given a place to run.
@@ -74,29 +132,40 @@ impl Lazy {
     }
 
     pub fn then(mut self, node: &Dataset, cost: Cost, op: Arc<dyn RowOp>) -> Lazy {
-        if cost == Cost::Call {
-            // Row by row if another function is upstream, so that the two take turns as they would in a plain loop.
-            let most = if self.calls { 1 } else { usize::MAX };
-            return Lazy::new(self.force().wrapped(|input| Inline { input, op, most, held: Rows::default() }), node);
+        let (op, calls) = (Metered::around(op, node, node.is_row_for_row()), self.calls);
+        // Row by row if another function is upstream, so that the two take turns as they would in a plain loop.
+        let most = if calls { 1 } else { usize::MAX };
+        match cost {
+            Cost::Call => Lazy {
+                calls: true,
+                ..Lazy::new(self.force().wrapped(|input| Inline { input, op, most, held: Rows::default() }), node)
+            },
+            Cost::Remote(_) => Lazy { calls, ops: vec![op], cost, ..Lazy::new(self.force(), node) },
+            _ => {
+                if let Cost::Remote(_) = self.cost {
+                    self = self.forced();
+                }
+                self.ops.push(op);
+                Lazy { cost: self.cost.and(cost), node: node.clone(), ..self }
+            }
         }
-        self.ops.push(op);
-        Lazy { cost: self.cost.max(cost), node: node.clone(), ..self }
     }
 
     /// Hands the waiting work to `regroup`, which must see to it that the work is done.
     pub fn absorb(self, regroup: impl FnOnce(Flow, Arc<dyn RowOp>, Cost) -> Result<Lazy>) -> Result<Lazy> {
-        regroup(self.flow, Arc::new(self.ops), self.cost)
+        let this = if let Cost::Remote(_) = self.cost { self.forced() } else { self };
+        regroup(this.flow, Arc::new(this.ops), this.cost)
     }
 
     /// Gives the waiting work a place to run.
     pub fn forced(self) -> Lazy {
-        let node = self.node.clone();
-        Lazy::new(self.force(), &node)
+        let (node, calls) = (self.node.clone(), self.calls);
+        Lazy { calls, ..Lazy::new(self.force(), &node) }
     }
 
-    /// For a flow that turns out not to need the functions upstream of it.
-    pub fn without_calls(self) -> Lazy {
-        Lazy { calls: false, ..self }
+    /// For a flow that calls a user's function when its stage's facts say not, or the reverse.
+    pub fn calling(self, calls: bool) -> Lazy {
+        Lazy { calls, ..self }
     }
 
     pub fn prefetch(self, rows: usize) -> Lazy {
@@ -107,10 +176,10 @@ impl Lazy {
         let Lazy { flow, calls, ops, cost, node, prefetch } = self;
         if ops.is_empty() {
             flow
-        } else if cost == Cost::Free || (cost == Cost::Copy && calls) {
+        } else if matches!((&cost, calls), (Cost::Free, _) | (Cost::Copy, true)) {
             flow.wrapped(|input| Inline { input, op: Arc::new(ops), most: usize::MAX, held: Rows::default() })
         } else {
-            flow.wrapped(|input| Window::new(input, Arc::new(ops), node, prefetch))
+            flow.wrapped(|input| Window::new(input, Arc::new(ops), node, cost, calls, prefetch))
         }
     }
 }
@@ -127,7 +196,7 @@ struct Inline {
 impl Stream for Inline {
     fn next(&mut self, at: u64, want: usize) -> Result<Rows, Stop> {
         let rows = if self.held.is_empty() { self.input.next(want.min(self.most))? } else { self.held.take(want) };
-        self.op.apply(rows.clone(), Positions::From(at)).map_err(|interruption| {
+        run_job(&*self.op, rows.clone(), at).map_err(|interruption| {
             let rest = std::mem::replace(&mut self.held, rows);
             self.held.append(rest);
             Stop::Raise(interruption)
@@ -154,8 +223,8 @@ impl Stream for Inline {
 struct Mapped(Arc<dyn Indexed>, Arc<dyn RowOp>);
 
 impl dyn Indexed {
-    pub fn then(self: Arc<Self>, op: Arc<dyn RowOp>) -> Arc<dyn Indexed> {
-        Arc::new(Mapped(self, op))
+    pub fn then(self: Arc<Self>, node: &Dataset, op: Arc<dyn RowOp>) -> Arc<dyn Indexed> {
+        Arc::new(Mapped(self, Metered::around(op, node, true)))
     }
 }
 

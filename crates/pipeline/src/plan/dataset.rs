@@ -4,10 +4,10 @@ use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use super::{Facts, Length, Role, Stage};
-use crate::Result;
 use crate::error::ensure;
 use crate::exec::Notes;
 use crate::iterator::EpochCount;
+use crate::{Callback, Result};
 
 /// Stages call their inputs recursively, so the depth is bounded by the stack.
 const MOST_DEPTH: usize = 1000;
@@ -16,6 +16,11 @@ const MOST_STAGES: usize = 1_000_000;
 /// A stage's place in the plan as it was written, counted inputs first. No rewrite changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) struct StageId(pub u32);
+
+impl StageId {
+    /// Of a stage that a rule added, which saves nothing.
+    pub const ADDED: StageId = StageId(u32::MAX);
+}
 
 #[derive(Clone)]
 pub struct Dataset(Arc<Node>);
@@ -29,7 +34,7 @@ struct Node {
     stages: usize,
     /// Only in the copy of a plan that one iterator runs.
     id: StageId,
-    notes: Notes,
+    notes: Arc<Notes>,
     epochs: Mutex<EpochCount>,
 }
 
@@ -39,6 +44,15 @@ impl Dataset {
     }
 
     pub(crate) fn numbered(stage: Arc<dyn Stage>, inputs: Vec<Dataset>, id: StageId) -> Result<Dataset> {
+        Dataset::noted(stage, inputs, id, Arc::default())
+    }
+
+    pub(crate) fn noted(
+        stage: Arc<dyn Stage>,
+        inputs: Vec<Dataset>,
+        id: StageId,
+        notes: Arc<Notes>,
+    ) -> Result<Dataset> {
         let depth = 1 + inputs.iter().map(|input| input.0.depth).max().unwrap_or(0);
         let stages = 1 + inputs.iter().map(|input| input.0.stages).sum::<usize>();
         ensure!(depth <= MOST_DEPTH, "a pipeline may be at most {MOST_DEPTH} stages deep");
@@ -46,8 +60,26 @@ impl Dataset {
         let mut facts = Facts::of_inputs(&inputs);
         stage.derive(&mut facts, &inputs);
         let length = stage.length(&inputs.iter().map(Dataset::length).collect::<Vec<_>>(), &inputs);
-        let (notes, epochs) = Default::default();
+        let epochs = Mutex::default();
         Ok(Dataset(Arc::new(Node { stage, inputs, facts, length, depth, stages, id, notes, epochs })))
+    }
+
+    /// Fails now if the last stage's function has to compile and does not.
+    pub(crate) fn checking_compilation(self, function: &Callback) -> Result<Dataset> {
+        if function.must_compile() {
+            function.for_epoch(self.stage().function(self.inputs()).and_then(|(_, parameters)| parameters).as_ref())?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn functions(&self) -> Vec<Callback> {
+        self.stage().functions()
+    }
+
+    /// Calls `visit` on this stage and every one before it.
+    pub(crate) fn walk(&self, visit: &mut dyn FnMut(&Dataset)) {
+        self.inputs().iter().for_each(|input| input.walk(visit));
+        visit(self);
     }
 
     /// Adds a stage whose only input is this dataset.
@@ -105,7 +137,7 @@ impl Dataset {
         self.0.id
     }
 
-    pub(crate) fn notes(&self) -> &Notes {
+    pub(crate) fn notes(&self) -> &Arc<Notes> {
         &self.0.notes
     }
 

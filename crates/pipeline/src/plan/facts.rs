@@ -1,7 +1,7 @@
 //! What is known about a dataset's rows without running it.
 
 use super::Dataset;
-use crate::Names;
+use crate::{Callback, Names};
 
 /// The rows of this shard, and of the shortest and the longest shard. Without shards the three are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,17 +74,45 @@ impl Steps {
     }
 }
 
+/// How positions in one shard map to those of all shards together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Numbering {
+    pub first: u64,
+    /// The positions between two of this shard's.
+    gap: u64,
+}
+
+impl Numbering {
+    pub fn step(self) -> u64 {
+        self.gap.wrapping_add(1)
+    }
+
+    #[inline]
+    pub fn unsharded(self, position: u64) -> u64 {
+        position.wrapping_mul(self.step()).wrapping_add(self.first)
+    }
+
+    pub fn sharded(self, num_shards: u64, shard_id: u64) -> Numbering {
+        Numbering { first: self.unsharded(shard_id), gap: self.step().wrapping_mul(num_shards).wrapping_sub(1) }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Facts {
     pub columns: Option<Names>,
     /// Some rows may be skipped ones.
     pub holes: bool,
-    /// A user's function is called on the consumer's thread, so nothing may be computed early or left out.
+    /// A user's function is called on the consumer's thread, so rows should not be asked for early.
     pub calls: bool,
+    /// A user's function may have side effects, so its calls must not be moved or left out.
+    pub effects: bool,
+    /// A function takes its draws from its rows' positions, so those must not change.
+    pub draws: bool,
+    pub numbering: Numbering,
     /// One pass may differ from the next.
     pub varies: bool,
-    /// The rows may depend on the seed.
-    pub seeded: bool,
+    /// The order may depend on the seed.
+    pub shuffled: bool,
     /// The stage that prevents access by position.
     pub unindexable: Option<&'static str>,
     pub steps: Steps,
@@ -101,8 +129,10 @@ impl Facts {
         for other in inputs.iter().skip(1).map(Dataset::facts) {
             facts.holes |= other.holes;
             facts.calls |= other.calls;
+            facts.effects |= other.effects;
+            facts.draws |= other.draws;
             facts.varies |= other.varies;
-            facts.seeded |= other.seeded;
+            facts.shuffled |= other.shuffled;
             facts.sharded |= other.sharded;
             facts.unindexable = facts.unindexable.or(other.unindexable);
             facts.steps = facts.steps.max(other.steps);
@@ -112,8 +142,13 @@ impl Facts {
     }
 
     /// For a stage that calls a user's function.
-    pub fn call(&mut self) {
-        (self.calls, self.varies) = (true, true);
+    pub fn call(&mut self, function: &Callback) {
+        if function.code().is_none() {
+            (self.calls, self.effects) = (self.calls || !function.uses_workers(), true);
+        }
+        if function.may_draw() {
+            (self.draws, self.varies) = (true, true);
+        }
     }
 
     /// For a stage whose rows have no fixed relation to its input's positions.

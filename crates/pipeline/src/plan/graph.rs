@@ -1,21 +1,24 @@
 //! A plan as a graph, and a graph as a plan.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use penstock_graph::{Attr, Attrs, Dialect, Graph, Op, Report, ValueId};
+use penstock_graph::{Attr, Dialect, Graph, Node, Op, Report, ValueId};
 
-use super::field::Handle;
-use super::{Dataset, StageId, rules, stage_of};
-use crate::sources::{self, Fetch, Sample};
-use crate::{Error, Result, stages};
+use super::writer::Writer;
+use super::{Dataset, Field, Shared, Stage, StageId, rules, stage_of};
+use crate::exec::Notes;
+use crate::{Error, Result, sources, stages};
 
+/// The attribute that holds [`Fused`] stages.
+pub(super) const FUSED: &str = "after";
 /// The attribute that holds a [`StageId`].
 pub(super) const STAGE: &str = "stage";
 
 pub static OPS: &[&Op] = &[
     &sources::FETCH,
     &sources::GENERATOR,
-    &sources::GET_ITEM,
+    &sources::SEQUENCE,
     &sources::PARSE,
     &sources::RANGE,
     &sources::SAMPLE,
@@ -25,6 +28,7 @@ pub static OPS: &[&Op] = &[
     &stages::BUCKET,
     &stages::CACHE,
     &stages::CONCAT,
+    &stages::DISK_CACHE,
     &stages::FILTER,
     &stages::FLAT_MAP,
     &stages::FREEZE,
@@ -33,6 +37,7 @@ pub static OPS: &[&Op] = &[
     &stages::PART,
     &stages::PREFETCH,
     &stages::PROJECT,
+    &stages::RANDOM,
     &stages::RENAME,
     &stages::REPEAT,
     &stages::SHARD,
@@ -62,99 +67,93 @@ impl PlanDialect {
 
 impl Dialect for PlanDialect {
     fn op(&self, name: &str) -> Option<&'static Op> {
-        OPS.op(name)
+        OPS.op(name).or_else(|| penstock_compiler::Functions.op(name))
     }
 
     fn object(&self, name: &str) -> Option<Attr> {
-        self.objects.get(name).cloned()
+        self.objects.get(name).cloned().or_else(|| penstock_compiler::Functions.object(name))
     }
 }
 
-#[derive(Default)]
-struct Writer {
-    graph: Graph,
-    /// The name of each object by its address, and how many objects have asked for each name.
-    names: HashMap<usize, String>,
-    namesakes: HashMap<String, usize>,
-    /// The data that enclosing `Fetch` stages read, which the `Sample` of their positions refers to as well.
-    fetched: Vec<(usize, ValueId)>,
+/// Stages that were fused into the one after them, in order. They run as one job, with no stream between.
+pub(crate) type Fused = Vec<(Arc<dyn Stage>, StageId)>;
+
+/// What each stage remembers, from one epoch's copy of a plan to the next.
+pub(crate) type Notebook = BTreeMap<StageId, Arc<Notes>>;
+
+pub(super) fn fused_into(node: &Node) -> Fused {
+    node.attr(FUSED).and_then(Shared::<Fused>::from_attr).map(|fused| fused.to_vec()).unwrap_or_default()
 }
 
-impl Writer {
-    /// A dataset that is used twice is written twice, because each use runs on its own.
-    fn write(&mut self, dataset: &Dataset) -> ValueId {
-        let inputs: Vec<ValueId> = if let (Some(Fetch { .. }), [positions, data]) =
-            (dataset.stage_as(), dataset.inputs())
-        {
-            let written = self.write(data);
-            self.fetched.push((data.address(), written));
-            let positions = self.write(positions);
-            self.fetched.pop();
-            vec![positions, written]
-        } else if let Some(Sample { .. }) = dataset.stage_as()
-            && let Some(&(_, written)) = self.fetched.iter().rfind(|(address, _)| *address == dataset.input().address())
-        {
-            vec![written]
-        } else {
-            dataset.inputs().iter().map(|input| self.write(input)).collect()
-        };
-        let mut attrs = Attrs::new();
-        for (name, attr) in dataset.stage().attrs().iter() {
-            attrs.set(name.to_owned(), attr.as_object().map_or_else(|| attr.clone(), |handle| self.rename(&handle)));
+pub(super) fn id_of(node: &Node) -> StageId {
+    StageId(node.attr(STAGE).and_then(Attr::as_int).unwrap_or(node.id().index() as i64) as u32)
+}
+
+/// Builds datasets from the nodes of one graph.
+pub(super) struct Reader<'a> {
+    graph: &'a Graph,
+    built: HashMap<ValueId, Dataset>,
+    notebook: &'a mut Notebook,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(graph: &'a Graph, notebook: &'a mut Notebook) -> Reader<'a> {
+        Reader { graph, built: HashMap::new(), notebook }
+    }
+
+    pub fn read(&mut self, value: ValueId) -> Result<Dataset> {
+        if let Some(dataset) = self.built.get(&value) {
+            return Ok(dataset.clone());
         }
-        let id = self.graph.node_count() as i64;
-        self.graph.add(dataset.stage().op(), &inputs, attrs.with(STAGE, id))
+        let node = self.graph.producer(value).ok_or_else(|| Error::Value("a plan has no inputs".into()))?;
+        let inputs = node.inputs().iter().map(|&input| self.read(input)).collect::<Result<_>>()?;
+        let dataset = self.read_on(node, inputs)?;
+        self.built.insert(value, dataset.clone());
+        Ok(dataset)
     }
 
-    fn rename(&mut self, handle: &Handle) -> Attr {
-        let mut unique = handle.clone();
-        let name = self.names.entry(handle.address).or_insert_with(|| {
-            let count = self.namesakes.entry(handle.name.clone()).and_modify(|count| *count += 1).or_insert(1);
-            if *count == 1 { handle.name.clone() } else { format!("{}.{count}", handle.name) }
-        });
-        unique.name.clone_from(name);
-        Attr::object(unique)
+    /// The stage of `node`, on other inputs.
+    pub fn read_on(&mut self, node: &Node, mut inputs: Vec<Dataset>) -> Result<Dataset> {
+        for (stage, id) in fused_into(node).into_iter().chain([(stage_of(node).map_err(Error::Value)?, id_of(node))]) {
+            let notes =
+                if id == StageId::ADDED { Arc::default() } else { self.notebook.entry(id).or_default().clone() };
+            inputs = vec![Dataset::noted(stage, inputs, id, notes)?];
+        }
+        Ok(inputs.remove(0))
     }
 }
 
 impl Dataset {
     /// The plan as it was written.
     pub fn graph(&self) -> Graph {
-        let mut writer = Writer::default();
-        let output = writer.write(self);
-        writer.graph.set_outputs(&[output]);
-        writer.graph
+        Writer::graph_of(self, false).expect("only compiling can fail")
     }
 
-    /// The plan after the rules have run, and what they did.
+    /// The plan with its functions as they are now, each compiled if it can be.
+    pub fn compiled_graph(&self) -> Result<Graph> {
+        Writer::graph_of(self, true)
+    }
+
+    /// The compiled plan after the rules have run, and what they did.
     pub fn optimized_graph(&self) -> Result<(Graph, Report)> {
-        let mut graph = self.graph();
+        let mut graph = self.compiled_graph()?;
         let report = rules::optimize(&mut graph)?;
         Ok((graph, report))
     }
 
     pub fn from_graph(graph: &Graph) -> Result<Dataset> {
+        Dataset::read(graph, &mut Notebook::new())
+    }
+
+    fn read(graph: &Graph, notebook: &mut Notebook) -> Result<Dataset> {
         match graph.outputs() {
-            [output] => Dataset::from_value(graph, *output, &mut HashMap::new()),
+            [output] => Reader::new(graph, notebook).read(*output),
             outputs => Err(Error::Value(format!("a plan has one output, not {}", outputs.len()))),
         }
     }
 
-    /// A private copy of the plan for one iterator to run, with its stages numbered.
-    pub(crate) fn prepared(&self, optimize: bool) -> Result<Dataset> {
-        Dataset::from_graph(&if optimize { self.optimized_graph()?.0 } else { self.graph() })
-    }
-
-    pub(super) fn from_value(graph: &Graph, value: ValueId, built: &mut HashMap<ValueId, Dataset>) -> Result<Dataset> {
-        if let Some(dataset) = built.get(&value) {
-            return Ok(dataset.clone());
-        }
-        let node = graph.producer(value).ok_or_else(|| Error::Value("a plan has no inputs".into()))?;
-        let inputs =
-            node.inputs().iter().map(|&input| Dataset::from_value(graph, input, built)).collect::<Result<_>>()?;
-        let id = node.attr(STAGE).and_then(Attr::as_int).unwrap_or(node.id().index() as i64);
-        let dataset = Dataset::numbered(stage_of(node).map_err(Error::Value)?, inputs, StageId(id as u32))?;
-        built.insert(value, dataset.clone());
-        Ok(dataset)
+    /// A private copy of the plan for one epoch to run, with its stages numbered.
+    pub(crate) fn prepared(&self, optimize: bool, notebook: &mut Notebook) -> Result<Dataset> {
+        Dataset::read(&if optimize { self.optimized_graph()?.0 } else { self.compiled_graph()? }, notebook)
     }
 }

@@ -7,11 +7,13 @@ mod field;
 mod graph;
 pub mod rules;
 mod stage;
+mod writer;
 
 pub use dataset::Dataset;
 pub(crate) use dataset::StageId;
-pub(crate) use facts::{Facts, Length, Steps, Tally};
+pub(crate) use facts::{Facts, Length, Numbering, Steps, Tally};
 pub use field::Shared;
 pub(crate) use field::{Field, choices};
+pub(crate) use graph::Notebook;
 pub use graph::{OPS, PlanDialect};
 pub(crate) use stage::{Build, Options, Role, Stage, stage, stage_of};

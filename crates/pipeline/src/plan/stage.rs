@@ -3,17 +3,22 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use penstock_formats::Checksum;
 use penstock_graph::{Attr, Attrs, Node, Op};
 
 use super::{Dataset, Facts, Length};
-use crate::Result;
 use crate::exec::{Context, Indexed, Lazy};
+use crate::{Callback, Parameters, Result};
 
 /// The part of a stage that [`stage!`] writes.
 pub trait Options: Any + Send + Sync {
     fn op(&self) -> &'static Op;
 
     fn attrs(&self) -> Attrs;
+
+    fn functions(&self) -> Vec<Callback> {
+        self.attrs().iter().filter_map(|(_, attr)| super::Field::from_attr(attr)).collect()
+    }
 }
 
 /// What rules and constructors need to know about a stage in order to move others past it.
@@ -51,6 +56,14 @@ pub trait Stage: Options {
     fn index(&self, _cx: &Context, _node: &Dataset) -> Result<Arc<dyn Indexed>> {
         unreachable!("{} cannot be indexed", self.op().name)
     }
+
+    /// The attribute that holds its function, and what that is passed if it can be compiled.
+    fn function(&self, _inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        None
+    }
+
+    /// Adds whatever of its data a cache on disk depends on, beyond its fingerprint.
+    fn digest(&self, _checksum: &mut Checksum) {}
 
     /// What a saved state must agree with, besides the options that have a text form.
     fn fingerprint(&self) -> Option<String> {

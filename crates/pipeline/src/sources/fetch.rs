@@ -31,22 +31,24 @@ impl Dataset {
     }
 }
 
-fn fetcher(data: Arc<dyn Indexed>) -> Arc<dyn RowOp> {
-    Arc::new(move |rows: Rows, _: Positions<'_>| {
-        rows.try_map_stretches(|table, _| {
+fn fetcher(data: Arc<dyn Indexed>, node: &Dataset) -> Arc<dyn RowOp> {
+    let numbering = node.facts().numbering;
+    Arc::new(move |rows: Rows, positions: Positions<'_>| {
+        rows.try_map_stretches(|table, first| {
+            let position = |row| numbering.unsharded(positions.of(first + row));
             if let [Column::Dense(dense)] = &table.columns[..]
                 && (dense.dtype(), dense.shape()) == (DType::I64, &[])
                 && let Ok(indexes) = bytemuck::try_cast_slice::<u8, u64>(dense.data())
                 && indexes.iter().all(|index| *index < data.rows())
             {
-                return data.get(indexes);
+                return data.get_at(indexes, &position);
             }
             let mut fetched = Rows::default();
             for row in 0..table.rows {
-                fetched.append(
-                    index_in(&table, row, data.rows())
-                        .map_or_else(|error| Ok(Rows::faults(error, 1)), |index| data.get(&[index]))?,
-                );
+                fetched.append(index_in(&table, row, data.rows()).map_or_else(
+                    |error| Ok(Rows::faults(error, 1)),
+                    |index| data.get_at(&[index], &|_| position(row)),
+                )?);
             }
             Ok(fetched)
         })
@@ -71,21 +73,29 @@ impl Stage for Fetch {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
         let (positions, data) = (inputs[0].facts(), inputs[1].facts());
         (facts.columns, facts.batched, facts.steps) = (data.columns.clone(), data.batched, positions.steps);
-        facts.calls = positions.calls || fetch_calls(&inputs[1]);
+        facts.calls = positions.calls || (data.calls && !is_cache(&inputs[1]));
+        facts.effects = positions.effects || (data.effects && !is_cache(&inputs[1]));
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
-        let data = &node.inputs()[1];
-        let cost = if fetch_calls(data) { Cost::Call } else { Cost::Compute };
-        Ok(cx.open_lazy(node.input())?.then(node, cost, fetcher(cx.index(data)?)))
+        let (data, mut compiled) = (&node.inputs()[1], false);
+        let indexed = cx.index(data)?;
+        data.walk(&mut |stage| compiled |= stage.functions().iter().any(|function| function.code().is_some()));
+        // Worker processes serve a source that is fetched from directly. Further in, their function runs on this thread.
+        let cost = indexed.cost().unwrap_or(match data.facts().effects && !is_cache(data) {
+            true => Cost::Call,
+            false if compiled => Cost::Compiled,
+            false => Cost::Compute,
+        });
+        Ok(cx.open_lazy(node.input())?.then(node, cost, fetcher(indexed, node)))
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        Ok(cx.index(node.input())?.then(fetcher(cx.index(&node.inputs()[1])?)))
+        Ok(cx.index(node.input())?.then(node, fetcher(cx.index(&node.inputs()[1])?, node)))
     }
 }
 
-/// Whether getting a row by position calls a user's function. A cache makes all its calls before the first row.
-fn fetch_calls(data: &Dataset) -> bool {
-    data.facts().calls && data.stage().op() != &crate::stages::CACHE
+/// A cache makes all its calls before its first row is fetched.
+fn is_cache(data: &Dataset) -> bool {
+    data.stage().op() == &crate::stages::CACHE
 }

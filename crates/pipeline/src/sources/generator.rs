@@ -8,7 +8,7 @@ use penstock_formats::DataError;
 use penstock_graph::Attr;
 
 use super::Selection;
-use crate::data::{Names, RowWriter, Rows};
+use crate::data::{Names, RowWriter, Rows, find_columns};
 use crate::error::ensure;
 use crate::exec::{Context, Lazy, Session, Stop, Stream, lock};
 use crate::function::blame;
@@ -66,6 +66,11 @@ impl SourceColumns {
     pub(super) fn conform(&self, mut row: Values) -> Result<Values> {
         let count = row.values.len();
         match &self.names {
+            Some(names) if !row.names.is_empty() && row.names != *names => {
+                let order = find_columns("the source", &row.names, names)?;
+                (row.values, row.names) =
+                    (order.iter().map(|&index| row.values[index].clone()).collect(), names.clone());
+            }
             Some(names) if names.len() == count => row.names = names.clone(),
             Some(names) => {
                 let error = DataError::new(format!(
@@ -125,7 +130,7 @@ impl Dataset {
 
 impl Stage for Generator {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.call();
+        (facts.calls, facts.effects, facts.varies) = (true, true, true);
         (facts.columns, facts.unindexable) = (self.columns.clone(), Some("a generator"));
     }
 

@@ -2,20 +2,19 @@
 
 mod fetch;
 mod generator;
-mod get_item;
 mod range;
 mod sample;
+mod sequence;
 mod slices;
 mod tfrecord;
 
-pub(crate) use fetch::{FETCH, Fetch};
+pub(crate) use fetch::FETCH;
 pub(crate) use generator::GENERATOR;
 pub use generator::{Items, Iterable, SourceColumns};
-pub(crate) use get_item::GET_ITEM;
-pub use get_item::Sequence;
-pub(crate) use range::RANGE;
+pub(crate) use range::{Numbers, RANGE};
 pub use sample::Sampler;
 pub(crate) use sample::{Draw, SAMPLE, Sample};
+pub(crate) use sequence::SEQUENCE;
 pub(crate) use slices::{SLICES, Slices};
 pub use tfrecord::{FileOrder, TfRecordOptions};
 pub(crate) use tfrecord::{PARSE, Parse, TF_RECORD, TFRecord};

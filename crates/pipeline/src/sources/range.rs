@@ -53,7 +53,7 @@ impl Stage for Range {
 }
 
 /// One int64 column whose value is a function of the position.
-pub(super) struct Numbers<F> {
+pub(crate) struct Numbers<F> {
     names: Names,
     rows: u64,
     value: F,

@@ -185,10 +185,19 @@ fn weighted_order(weights: &[f64], key: Key) -> Pick {
 impl Stage for Sample {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         let random = self.draw != Draw::InOrder;
-        let Facts { permutations, sharded, steps, .. } = *facts;
+        let Facts { permutations, sharded, steps, numbering, .. } = *facts;
         let steps = if self.covers_once() { steps } else { Steps::Unsharded };
         let (columns, permutations) = (Some(["position".to_owned()].into()), permutations + u64::from(random));
-        *facts = Facts { columns, varies: random, seeded: random, permutations, sharded, steps, ..Facts::default() };
+        *facts = Facts {
+            columns,
+            varies: random,
+            shuffled: random,
+            permutations,
+            sharded,
+            steps,
+            numbering,
+            ..Facts::default()
+        };
     }
 
     fn length(&self, lengths: &[Length], _: &[Dataset]) -> Length {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use penstock_array::{Column, Value, format_shape};
+use penstock_formats::Checksum;
 
 use super::Selection;
-use crate::data::{Names, Rows, Table, find_columns};
+use crate::data::{Names, Rows, Table, codec, find_columns};
 use crate::error::ensure;
 use crate::exec::{Context, Indexed, Lazy};
 use crate::plan::{Facts, Length, Shared, Stage, stage};
@@ -49,6 +50,21 @@ impl Stage for Slices {
     fn index(&self, _: &Context, _: &Dataset) -> Result<Arc<dyn Indexed>> {
         let columns = find_columns("Slices", &self.data.names, &self.columns)?;
         Ok(Arc::new(Sliced { data: self.data.arc(), names: self.columns.clone(), columns }))
+    }
+
+    fn digest(&self, checksum: &mut Checksum) {
+        let mut bytes = Vec::new();
+        for column in &self.data.columns {
+            match column {
+                Column::Dense(dense) => checksum.bytes(dense.data()),
+                Column::Values(values) => values.iter().for_each(|value| {
+                    bytes.clear();
+                    // A value that cannot be written cannot be told from another, and neither can it be cached.
+                    _ = codec::write_value(value, &mut bytes);
+                    checksum.bytes(&bytes);
+                }),
+            }
+        }
     }
 
     fn fingerprint(&self) -> Option<String> {

@@ -15,7 +15,7 @@ use crate::error::ensure;
 use crate::exec::{Context, Cost, Flow, Lazy, Marks, Positions, Purpose, Refill, Stop, Stream, Visit, WHOLE};
 use crate::function::Caller;
 use crate::plan::{Facts, Length, Shared, Stage, stage};
-use crate::{Callback, Dataset, Error, Result};
+use crate::{Callback, Dataset, Error, OnError, Parameters, Result};
 
 const STAGE: &str = "bucket_batch_by_length";
 
@@ -77,8 +77,8 @@ struct Details {
 
 impl Stage for BucketBatch {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        if self.length_function.is_some() {
-            facts.call();
+        if let Some(function) = &self.length_function {
+            facts.call(function);
         }
         facts.lose_positions(STAGE);
         (facts.holes, facts.batched) = (false, true);
@@ -86,6 +86,10 @@ impl Stage for BucketBatch {
 
     fn length(&self, lengths: &[Length], _: &[Dataset]) -> Length {
         lengths[0].obscured()
+    }
+
+    fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        Some(("length_function", Some(Parameters::Columns(Some(self.columns.len())))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
@@ -97,7 +101,12 @@ impl Stage for BucketBatch {
         let refill = Some(Refill::new(buckets.iter().flat_map(|bucket| &bucket.positions).copied().collect(), used));
         let emitted = Marks::new(cx.position(node), Emitted { used, seen: used, bucket: 0, positions: vec![] });
         let (stage, input, calls) = (self.clone(), cx.open(node.input())?, node.facts().calls);
-        let sorting = Sorting { stage, input, calls, refill, buckets, used, emitted, held: VecDeque::new() };
+        let caller = self
+            .length_function
+            .as_ref()
+            .map(|function| Caller::new(STAGE, function, OnError::Raise, cx, node))
+            .transpose()?;
+        let sorting = Sorting { stage, input, caller, calls, refill, buckets, used, emitted, held: VecDeque::new() };
         let before = Arc::new(|rows: Rows, _: Positions<'_>| Ok(rows));
         Ok(cx.flow(node, sorting)?.then(
             node,
@@ -124,6 +133,7 @@ struct Emitted {
 struct Sorting {
     stage: BucketBatch,
     input: Flow,
+    caller: Option<Caller>,
     calls: bool,
     refill: Option<Refill>,
     buckets: Vec<Bucket>,
@@ -148,7 +158,7 @@ impl Sorting {
     fn length_of(&self, row: &Run) -> Result<usize> {
         let (table, index) = (row.table().expect("the row is not a fault"), row.range().start);
         let columns = find_columns(STAGE, &table.names, &self.stage.columns)?;
-        let Some(function) = &self.stage.length_function else {
+        let Some(caller) = &self.caller else {
             let scalar =
                 || DataError::new(format!("{STAGE} needs a length, but {:?} is a scalar", self.stage.columns[0]));
             return Ok(*table.columns[columns[0]]
@@ -156,9 +166,8 @@ impl Sorting {
                 .first()
                 .ok_or_else(|| scalar().help("pass an element_length_function"))?);
         };
-        let caller = Caller::new(STAGE, function);
-        let arguments = columns.iter().map(|&column| table.columns[column].value(index)).collect();
-        match caller.call(arguments, || format!("row {}", self.used))?.values.first().and_then(Value::number) {
+        let arguments = columns.iter().map(|&column| table.columns[column].value(index));
+        match caller.call(arguments, "row", self.used)?.values.first().and_then(Value::number) {
             Some(Number::Int(length @ 0..)) => Ok(length as usize),
             _ => Err(Error::data(format!("{} must return a whole number that is not negative", caller.label()))),
         }

@@ -4,6 +4,7 @@
 //! stops early, or that has a fault, stores nothing. The input's position is never saved, since a restored cache has
 //! to read it from the start anyway.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use penstock_array::Column;
@@ -11,7 +12,7 @@ use penstock_array::Column;
 use crate::data::{Body, Chunk, Rows, Run, Table};
 use crate::error::ensure;
 use crate::exec::{Context, Flow, Indexed, Lazy, Purpose, Stop, Stream, lock, running_totals};
-use crate::plan::{Facts, Length, Shared, Stage, Tally, stage};
+use crate::plan::{Facts, Length, Shared, Stage, StageId, Tally, stage};
 use crate::{Dataset, Result};
 
 stage! { CACHE: struct Cache(exactly 1) { store: Shared<Mutex<Option<Arc<Stored>>>> } }
@@ -20,8 +21,11 @@ impl Dataset {
     /// A source's default shuffle moves after the cache if only row-for-row stages lie between, so that each epoch
     /// still has an order of its own.
     pub fn cache(&self) -> Result<Dataset> {
+        self.cached(Cache { store: Shared::new("memory", Arc::default()) })
+    }
+
+    pub(super) fn cached(&self, cache: impl Stage) -> Result<Dataset> {
         ensure!(self.length() != Length::Endless, "an endless dataset cannot be cached; put cache() before repeat()");
-        let cache = Cache { store: Shared::new("memory", Arc::default()) };
         match self.without_source_shuffle()? {
             Some(unshuffled) => unshuffled.then(cache)?.permuted(true),
             None => self.then(cache),
@@ -31,16 +35,14 @@ impl Dataset {
     /// The seed that a cache in this plan was filled with. A pipeline with no seed of its own adopts it, so that
     /// pipelines which share the cache do not keep refilling it.
     pub(crate) fn seed_of_cache(&self) -> Option<u64> {
-        let own = self
-            .stage_as::<Cache>()
-            .filter(|_| self.facts().seeded)
-            .and_then(|cache| Some(lock(&cache.store).as_ref()?.seed));
+        let own = self.stage_as::<Cache>().and_then(|cache| Some(lock(&cache.store).as_ref()?.made_with?.0));
         own.or_else(|| self.inputs().iter().find_map(Dataset::seed_of_cache))
     }
 }
 
 pub struct Stored {
-    seed: u64,
+    /// The seed, if the rows depend on it, and the cache's place in the plan, if a function drew.
+    made_with: Option<(u64, Option<StageId>)>,
     chunks: Vec<Run>,
     ends: Vec<u64>,
     tally: Option<Tally>,
@@ -67,9 +69,11 @@ impl Indexed for Stored {
 }
 
 impl Cache {
-    /// The stored rows, unless they were made with another seed that matters.
+    /// The stored rows, unless they depend on a seed or a place in the plan that has changed.
     fn stored(&self, cx: &Context, node: &Dataset) -> Option<Arc<Stored>> {
-        lock(&self.store).clone().filter(|stored| stored.seed == cx.seed || !node.input().facts().seeded)
+        let same =
+            |(seed, place): (u64, Option<StageId>)| seed == cx.seed && place.is_none_or(|place| place == node.id());
+        lock(&self.store).clone().filter(|stored| stored.made_with.is_none_or(same))
     }
 
     fn filling(&self, cx: &Context, node: &Dataset) -> Result<Filling> {
@@ -77,6 +81,7 @@ impl Cache {
         let input = cx.frozen(seed).with_saved(Default::default()).open(node.input())?;
         Ok(Filling {
             input,
+            node: node.clone(),
             store: self.store.arc(),
             seed,
             chunks: Some(Vec::new()),
@@ -88,12 +93,12 @@ impl Cache {
 
 impl Stage for Cache {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        (facts.varies, facts.unindexable) = (false, None);
+        (facts.varies, facts.draws, facts.unindexable) = (false, false, None);
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
         match self.stored(cx, node) {
-            Some(stored) => Ok(cx.flow(node, Replaying(stored))?.without_calls()),
+            Some(stored) => Ok(cx.flow(node, Replaying(stored))?.calling(false)),
             None => cx.flow_from(node, 0, self.filling(cx, node)?),
         }
     }
@@ -134,6 +139,7 @@ impl Stream for Replaying {
 }
 
 struct Filling {
+    node: Dataset,
     input: Flow,
     store: Arc<Mutex<Option<Arc<Stored>>>>,
     seed: u64,
@@ -145,6 +151,12 @@ struct Filling {
 }
 
 impl Filling {
+    fn made_with(&self) -> Option<(u64, Option<StageId>)> {
+        let (shuffled, mut drew) = (self.node.input().facts().shuffled, false);
+        self.node.input().walk(&mut |stage| drew |= stage.notes().drew.load(Relaxed));
+        (shuffled || drew).then_some((self.seed, drew.then_some(self.node.id())))
+    }
+
     fn store_recent(&mut self) {
         let (mut recent, Some(chunks)) = (std::mem::take(&mut self.recent), &mut self.chunks) else { return };
         self.recent_bytes = 0;
@@ -171,7 +183,7 @@ impl Stream for Filling {
                 if let Some(chunks) = self.chunks.take() {
                     let ends = running_totals(chunks.iter().map(|chunk| chunk.rows() as u64));
                     *lock(&self.store) =
-                        Some(Arc::new(Stored { seed: self.seed, chunks, ends, tally: self.input.tally() }));
+                        Some(Arc::new(Stored { made_with: self.made_with(), chunks, ends, tally: self.input.tally() }));
                 }
                 return Err(Stop::End(None));
             }

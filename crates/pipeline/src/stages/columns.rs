@@ -80,6 +80,6 @@ impl<S: Selects> Stage for S {
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        Ok(cx.index(node.input())?.then(self.work()))
+        Ok(cx.index(node.input())?.then(node, self.work()))
     }
 }

@@ -2,29 +2,33 @@
 
 use std::sync::Arc;
 
-use penstock_array::{Column, DType, format_shape};
+use penstock_array::{Column, DType};
 use serde_json::Value as Json;
 
+use super::keys::is_key_column;
 use super::map::arguments;
 use crate::data::{Body, Names, Rows, Run, Table};
-use crate::exec::{Context, Cost, Flow, Lazy, Marks, Positions, Stop, Stream, Visit, WHOLE};
+use crate::exec::{Context, Flow, Lazy, Marks, Positions, Stop, Stream, Visit, WHOLE};
 use crate::function::Caller;
 use crate::plan::{Facts, Length, Stage, stage};
-use crate::{Callback, Dataset, Error, MapOptions, OnError, Result};
+use crate::{Callback, Dataset, Error, MapOptions, OnError, Parameters, Result};
 
-stage! { FILTER: struct Filter(exactly 1) { predicate: Callback, input_columns: Option<Names>, on_error: OnError } }
+stage! { FILTER: struct Filter(exactly 1) { predicate: Callback, input_columns: Option<Names>, on_error: OnError,
+/// Whether it leaves the removal of rows to the filter that it is fused into.
+only_marks: bool } }
 
 impl Dataset {
     /// The predicate gets every column unless `options` names some, and returns one bool.
     pub fn filter(&self, predicate: Callback, options: MapOptions) -> Result<Dataset> {
         let MapOptions { input_columns, on_error, .. } = options.checked()?;
-        self.then(Filter { predicate, input_columns, on_error })
+        self.then(Filter { predicate: predicate.clone(), input_columns, on_error, only_marks: false })?
+            .checking_compilation(&predicate)
     }
 }
 
 impl Stage for Filter {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.call();
+        facts.call(&self.predicate);
         facts.lose_positions("filter");
         facts.holes |= self.on_error == OnError::Skip;
     }
@@ -33,20 +37,31 @@ impl Stage for Filter {
         lengths[0].obscured()
     }
 
+    fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        let columns = self.input_columns.as_ref().or(inputs[0].facts().columns.as_ref());
+        Some(("predicate", Some(Parameters::Columns(columns.map(|names| names.len())))))
+    }
+
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
         let (caller, columns) =
-            (Caller { on_error: self.on_error, ..Caller::new("filter", &self.predicate) }, self.input_columns.clone());
+            (Caller::new("filter", &self.predicate, self.on_error, cx, node)?, self.input_columns.clone());
+        let cost = caller.cost();
         let mark = move |rows: Rows, positions: Positions<'_>| {
             rows.try_map_stretches(|table, first| {
-                match arguments("filter", &table, columns.as_ref().unwrap_or(&table.names)) {
-                    Ok((arguments, _)) => {
-                        Ok(mark(&caller, table, caller.call_each(&arguments, |row| positions.of(first + row))?))
-                    }
+                let all = || table.names.iter().filter(|name| !is_key_column(name)).cloned().collect();
+                let position = |row| positions.of(first + row);
+                match arguments("filter", &table, &columns.clone().unwrap_or_else(all)) {
+                    Ok((arguments, _)) => Ok(mark(
+                        &caller,
+                        table,
+                        caller.call_each(&arguments, position, |row| caller.keys.of(position(row)))?,
+                    )),
                     Err(error) => Ok(Rows::faults(error, table.rows)),
                 }
             })
         };
-        keep_marked(cx, node, cx.open_lazy(node.input())?.then(node, Cost::Call, Arc::new(mark)))
+        let marked = cx.open_lazy(node.input())?.then(node, cost, Arc::new(mark));
+        if self.only_marks { Ok(marked) } else { keep_marked(cx, node, marked) }
     }
 }
 
@@ -58,31 +73,29 @@ fn mark(caller: &Caller, table: Table, verdicts: Rows) -> Rows {
             marked.push(run);
             continue;
         };
-        let verdicts: Vec<Result<bool>> = run.range().map(|row| verdict(caller, &verdicts.columns, row)).collect();
-        for alike in verdicts.chunk_by(|a, b| matches!((a, b), (Ok(a), Ok(b)) if a == b)) {
-            let judged = rows.pop_run(alike.len());
-            match &alike[0] {
-                Ok(true) => marked.extend(judged),
-                Ok(false) => marked.push_dropped(alike.len()),
-                Err(error) => marked.push_fault(error.clone()),
+        let judged: Vec<Option<bool>> = run.range().map(|row| verdict(&verdicts.columns, row)).collect();
+        for alike in judged.chunk_by(|a, b| a.is_some() && a == b) {
+            let kept = rows.pop_run(alike.len());
+            match alike[0] {
+                Some(true) => marked.extend(kept),
+                Some(false) => marked.push_dropped(alike.len()),
+                None => marked.push_fault(Error::data(format!("{} must return one bool", caller.label()))),
             }
         }
     }
     marked
 }
 
-fn verdict(caller: &Caller, results: &[Column], row: usize) -> Result<bool> {
-    let found = match results {
+/// Any one number is a verdict, as it is in an `if`.
+#[inline]
+fn verdict(results: &[Column], row: usize) -> Option<bool> {
+    match results {
         [Column::Dense(dense)] if dense.dtype() == DType::Bool && dense.span(0..1).len() == 1 => {
-            return Ok(dense.data()[row] != 0);
+            Some(dense.data()[row] != 0)
         }
-        [column] => match column.value(row) {
-            value if let Some(number) = value.number() => return Ok(number.as_f64() != 0.0),
-            value => format!("{} of shape {}", value.item_type(), format_shape(value.shape())),
-        },
-        _ => format!("{} values", results.len()),
-    };
-    Err(Error::data(format!("{} must return one bool, not {found}", caller.label())))
+        [column] => Some(column.value(row).number()?.as_f64() != 0.0),
+        _ => None,
+    }
 }
 
 /// The stream of `node`: the rows of `marked` that are not marked as dropped.

@@ -9,7 +9,7 @@ use crate::data::{Rows, Run};
 use crate::exec::{Context, Flow, Lazy, Marks, Purpose, Stop, Stream, Visit, WHOLE};
 use crate::function::Caller;
 use crate::plan::{Facts, Length, Stage, stage};
-use crate::{Callback, Dataset, Error, Result};
+use crate::{Callback, Dataset, Error, OnError, Result};
 
 stage! { FLAT_MAP: struct FlatMap(exactly 1) { function: Callback } }
 
@@ -23,10 +23,10 @@ impl Dataset {
 
 impl Stage for FlatMap {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.call();
+        facts.call(&self.function);
         facts.lose_positions("flat_map");
         // Nothing is known of the inner datasets.
-        (facts.columns, facts.holes, facts.seeded, facts.batched) = (None, true, true, false);
+        (facts.columns, facts.holes, facts.shuffled, facts.batched) = (None, true, true, false);
     }
 
     fn length(&self, lengths: &[Length], _: &[Dataset]) -> Length {
@@ -35,7 +35,8 @@ impl Stage for FlatMap {
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
         let (input, start) = (cx.open(node.input())?, cx.details(node)?.unwrap_or(0));
-        let (caller, expansions) = (Caller::new("flat_map", &self.function), Expansions::new(start, &input));
+        let (caller, expansions) =
+            (Caller::new("flat_map", &self.function, OnError::Raise, cx, node)?, Expansions::new(start, &input));
         cx.flow_from(
             node,
             start,
@@ -80,14 +81,14 @@ struct Flattening {
 impl Flattening {
     fn expand(&self, row: &Run) -> Result<(Flow, crate::Values)> {
         let (table, position) = (row.table().expect("the row is not a fault"), self.input.position() - 1);
-        let returned = self.caller.call(table.values(row.range().start).collect(), || format!("row {position}"))?;
+        let returned = self.caller.call(table.values(row.range().start), "row", position)?;
         let dataset = match returned.values.first() {
             Some(Value::Object(object)) => Arc::clone(object).downcast::<Dataset>().ok(),
             _ => None,
         };
         let dataset = dataset.ok_or_else(|| Error::Type(format!("{} must return a dataset", self.caller.label())))?;
         let cx = self.cx.frozen(self.cx.order.with_bytes(b"flat_map").with(position).0).with_saved(Default::default());
-        Ok((cx.open(&dataset.prepared(self.cx.session.config.optimize)?)?, returned))
+        Ok((cx.open(&dataset.prepared(self.cx.session.config.optimize, &mut Default::default())?)?, returned))
     }
 }
 

@@ -5,15 +5,18 @@ use std::sync::Arc;
 use penstock_array::Column;
 use penstock_formats::DataError;
 
+use super::keys::keys_in;
 use crate::data::{Names, Rows, Table, find_columns, repeated_name};
 use crate::error::ensure;
-use crate::exec::{Context, Cost, Indexed, Lazy, Positions, RowOp};
+use crate::exec::{Context, Indexed, Lazy, Positions, RowOp};
 use crate::function::Caller;
 use crate::plan::{Facts, Role, Stage, stage};
-use crate::{Callback, Dataset, OnError, Result};
+use crate::{Callback, Dataset, OnError, Parameters, Result};
 
 stage! {
-    MAP: struct Map(exactly 1) { function: Callback, input_columns: Option<Names>, output_columns: Option<Names>, on_error: OnError }
+    MAP: struct Map(exactly 1) { function: Callback, input_columns: Option<Names>, output_columns: Option<Names>, on_error: OnError,
+/// The column that the draws come from, which the map removes. With it the map is a pure function of its row.
+keys: Option<String> }
 }
 
 stage! { MAP_ROWS: struct MapRows(exactly 1) { function: Callback, on_error: OnError } }
@@ -43,12 +46,13 @@ pub(crate) fn check_names(argument: &str, names: &[String]) -> Result<()> {
 impl Dataset {
     pub fn map(&self, function: Callback, options: MapOptions) -> Result<Dataset> {
         let MapOptions { input_columns, output_columns, on_error } = options.checked()?;
-        self.then(Map { function, input_columns, output_columns, on_error })
+        self.then(Map { function: function.clone(), input_columns, output_columns, on_error, keys: None })?
+            .checking_compilation(&function)
     }
 
     /// The function gets every column with its name, and returns named columns.
     pub fn map_rows(&self, function: Callback, on_error: OnError) -> Result<Dataset> {
-        self.then(MapRows { function, on_error })
+        self.then(MapRows { function: function.clone(), on_error })?.checking_compilation(&function)
     }
 }
 
@@ -89,6 +93,14 @@ impl Wiring {
         Ok(Wiring { inputs, outputs, names, sources })
     }
 
+    /// Leaves out the old column `column`.
+    fn without(mut self, column: usize) -> Wiring {
+        let kept = self.names.iter().zip(&self.sources).filter(|(_, source)| **source != Err(column));
+        self.names = kept.map(|(name, _)| name.clone()).collect();
+        self.sources.retain(|source| *source != Err(column));
+        self
+    }
+
     pub fn names(&self) -> &Names {
         &self.names
     }
@@ -108,23 +120,41 @@ impl Wiring {
 }
 
 impl Map {
-    fn wiring(&self, old: &Names) -> Result<Wiring> {
-        let inputs = self.input_columns.as_deref().unwrap_or(&old[..old.len().min(1)]);
-        Wiring::new("map", old, inputs, self.output_columns.as_ref())
+    /// The columns that it reads or writes, if they are known.
+    pub fn touches(&self) -> Option<Vec<String>> {
+        Some([self.input_columns.as_deref()?, self.output_columns.as_deref().unwrap_or_default()].concat())
     }
 
-    fn work(&self) -> Arc<dyn RowOp> {
-        let (map, caller) = (self.clone(), Caller { on_error: self.on_error, ..Caller::new("map", &self.function) });
+    /// Also gives the index of the key column.
+    fn wiring(&self, old: &Names) -> Result<(Wiring, Option<usize>)> {
+        let inputs = self.input_columns.as_deref().unwrap_or(&old[..old.len().min(1)]);
+        let wiring = Wiring::new("map", old, inputs, self.output_columns.as_ref())?;
+        let keys = self
+            .keys
+            .as_ref()
+            .map(|keys| find_columns("map", old, std::slice::from_ref(keys)))
+            .transpose()?
+            .map(|found| found[0]);
+        Ok((keys.into_iter().fold(wiring, Wiring::without), keys))
+    }
+
+    fn caller(&self, cx: &Context, node: &Dataset) -> Result<Caller> {
+        Caller::new("map", &self.function, self.on_error, cx, node)
+    }
+
+    fn work(&self, caller: Caller) -> Arc<dyn RowOp> {
         // Every row of a stream has the same columns.
-        let (wiring, label) = (std::sync::OnceLock::new(), caller.label());
+        let (map, wiring, label) = (self.clone(), std::sync::OnceLock::new(), caller.label());
         Arc::new(move |rows: Rows, positions: Positions<'_>| {
             rows.try_map_stretches(|table, first| {
-                let wiring: &Wiring = match wiring.get_or_init(|| map.wiring(&table.names)) {
+                let (wiring, keys) = match wiring.get_or_init(|| map.wiring(&table.names)) {
                     Ok(wiring) => wiring,
                     Err(error) => return Ok(Rows::faults(error.clone(), table.rows)),
                 };
-                let results = caller
-                    .call_each(&table.select(Names::default(), &wiring.inputs), |row| positions.of(first + row))?;
+                let (position, keys) =
+                    (|row| positions.of(first + row), keys.map(|column| keys_in(&table.columns[column])));
+                let key = |row| keys.as_ref().map_or_else(|| caller.keys.of(position(row)), |keys| keys(row));
+                let results = caller.call_each(&table.select(Names::default(), &wiring.inputs), position, key)?;
                 Ok(with_results(&table, results, |results, old| {
                     let columns =
                         wiring.connect(&label, &results.columns, |column| table.columns[column].slice(old.clone()))?;
@@ -164,36 +194,46 @@ impl Stage for Map {
     }
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.call();
+        if self.keys.is_none() || self.function.code().is_none() {
+            facts.call(&self.function);
+        }
         facts.holes |= self.on_error == OnError::Skip;
-        facts.columns = facts.columns.take().and_then(|old| Some(self.wiring(&old).ok()?.names));
+        facts.columns = facts.columns.take().and_then(|old| Some(self.wiring(&old).ok()?.0.names));
+    }
+
+    fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        Some(("function", Some(Parameters::Columns(Some(self.input_columns.as_ref().map_or(1, |names| names.len()))))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
-        Ok(cx.open_lazy(node.input())?.then(node, Cost::Call, self.work()))
+        let caller = self.caller(cx, node)?;
+        Ok(cx.open_lazy(node.input())?.then(node, caller.cost(), self.work(caller)))
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        Ok(cx.index(node.input())?.then(self.work()))
+        Ok(cx.index(node.input())?.then(node, self.work(self.caller(cx, node)?)))
     }
 }
 
 impl MapRows {
-    fn work(&self, node: &Dataset) -> Arc<dyn RowOp> {
-        let (node, caller) =
-            (node.clone(), Caller { on_error: self.on_error, ..Caller::new("map_rows", &self.function) });
-        let label = caller.label();
-        Arc::new(move |rows: Rows, positions: Positions<'_>| {
-            rows.try_map_stretches(|table, first| {
-                let results = caller.call_each(&table, |row| positions.of(first + row))?;
-                let named = with_results(&table, results, |results, _| match results.names.len() {
-                    count if count > 0 && count == results.columns.len() => Ok((results.names, results.columns)),
-                    _ => Err(crate::Error::data(format!("{label} must return a dict with at least one column"))),
-                });
-                Ok(node.notes().align(&label, None, named))
-            })
-        })
+    fn caller(&self, cx: &Context, node: &Dataset) -> Result<Caller> {
+        Caller::new("map_rows", &self.function, self.on_error, cx, node)
     }
+}
+
+fn map_rows(caller: Caller, node: &Dataset) -> Arc<dyn RowOp> {
+    let (notes, label) = (node.notes().clone(), caller.label());
+    Arc::new(move |rows: Rows, positions: Positions<'_>| {
+        rows.try_map_stretches(|table, first| {
+            let position = |row| positions.of(first + row);
+            let results = caller.call_each(&table, position, |row| caller.keys.of(position(row)))?;
+            let named = with_results(&table, results, |results, _| match results.names.len() {
+                count if count > 0 && count == results.columns.len() => Ok((results.names, results.columns)),
+                _ => Err(crate::Error::data(format!("{label} must return a dict with at least one column"))),
+            });
+            Ok(notes.align(&label, None, named))
+        })
+    })
 }
 
 impl Stage for MapRows {
@@ -202,16 +242,21 @@ impl Stage for MapRows {
     }
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.call();
+        facts.call(&self.function);
         facts.holes |= self.on_error == OnError::Skip;
         facts.columns = None;
     }
 
+    fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        Some(("function", Some(Parameters::Named)))
+    }
+
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
-        Ok(cx.open_lazy(node.input())?.then(node, Cost::Call, self.work(node)))
+        let caller = self.caller(cx, node)?;
+        Ok(cx.open_lazy(node.input())?.then(node, caller.cost(), map_rows(caller, node)))
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        Ok(cx.index(node.input())?.then(self.work(node)))
+        Ok(cx.index(node.input())?.then(node, map_rows(self.caller(cx, node)?, node)))
     }
 }

@@ -115,7 +115,7 @@ impl Stage for Shard {
     }
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.sharded = true;
+        (facts.sharded, facts.numbering) = (true, facts.numbering.sharded(self.num_shards, self.shard_id));
         if !self.is_identity() {
             facts.steps = facts.steps.max(Steps::Within(u64::from(!self.equal_rows)));
         }

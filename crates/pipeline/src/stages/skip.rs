@@ -31,7 +31,7 @@ impl Stage for Skip {
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
-        cx.flow(node, Skipping { input: cx.open(node.input())?, count: self.count, calls: node.facts().calls })
+        cx.flow(node, Skipping { input: cx.open(node.input())?, count: self.count, calls: node.facts().effects })
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {

@@ -86,7 +86,7 @@ impl Dataset {
 
 impl Stage for Freeze {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        (facts.varies, facts.seeded) = (false, false);
+        (facts.varies, facts.shuffled, facts.draws) = (false, false, false);
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use penstock_formats::DataError;
 use serde_json::Value as Json;
 
+use super::Random;
 use crate::data::{Names, Rows, Table, repeated_name};
 use crate::error::ensure;
-use crate::exec::{Context, Flow, Indexed, Lazy, Picked, Stop, Stream, Visit};
+use crate::exec::{Context, Cost, Flow, Indexed, Lazy, Picked, Stop, Stream, Visit};
 use crate::plan::{Facts, Length, Stage, Tally, stage};
 use crate::{Dataset, Result};
 
@@ -18,6 +19,11 @@ impl Dataset {
         ensure!(!inputs.is_empty(), "zip needs at least one dataset");
         Dataset::new(Zip {}, inputs.to_vec())
     }
+}
+
+/// The second arm's generator, if all that the zip does is give each row a key.
+fn keys_of(node: &Dataset) -> Option<&Random> {
+    if let [_, keys] = node.inputs() { Random::batched_in(keys) } else { None }
 }
 
 impl Stage for Zip {
@@ -35,12 +41,18 @@ impl Stage for Zip {
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
+        if let Some(random) = keys_of(node) {
+            return Ok(cx.open_lazy(node.input())?.then(node, Cost::Free, random.appended(cx)));
+        }
         let arms = node.inputs().iter().map(|input| cx.open(input)).collect::<Result<_>>()?;
         let (held, row_by_row) = (vec![Rows::default(); node.inputs().len()], node.facts().calls);
         cx.flow(node, Zipping { arms, held, row_by_row, joiner: Joiner::default(), paired: cx.position(node) })
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
+        if let Some(random) = keys_of(node) {
+            return Ok(cx.index(node.input())?.then(node, random.appended(cx)));
+        }
         let arms: Vec<_> = node.inputs().iter().map(|input| cx.index(input)).collect::<Result<_>>()?;
         let rows = arms.iter().map(|arm| arm.rows()).min().unwrap_or(0);
         let cut = |input| Arc::new(Picked { input, rows, pick: |index| index }) as Arc<dyn Indexed>;

@@ -1,7 +1,7 @@
 //! Reads arguments, with errors that name them.
 
 use penstock_array::Padding;
-use penstock_pipeline::{Names, OnError, PadInfo};
+use penstock_pipeline::{Compile, Names, OnError, PadInfo, Placement};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyString};
@@ -76,6 +76,22 @@ pub fn workers(value: Any<'_, '_>) -> PyResult<usize> {
         Some(0) => Err(PyValueError::new_err("num_parallel_workers must be positive, not 0")),
         workers => Ok(workers.unwrap_or(1)),
     }
+}
+
+/// `compile` is `"auto"`, `True` or `False`.
+pub fn placement(compile: Any<'_, '_>, num_parallel_workers: Any<'_, '_>) -> PyResult<Placement> {
+    let compile = match compile.cast::<PyBool>() {
+        Ok(flag) if flag.is_true() => Compile::Always,
+        Ok(_) => Compile::Never,
+        Err(_) if compile.eq("auto")? => Compile::IfPossible,
+        Err(_) => {
+            return Err(PyValueError::new_err(format!(
+                "compile must be \"auto\", True or False, not {}",
+                compile.repr()?
+            )));
+        }
+    };
+    Ok(Placement { compile, workers: workers(num_parallel_workers)? })
 }
 
 /// `{column: (shape, value)}`, where a size of `None` or -1 is the longest.

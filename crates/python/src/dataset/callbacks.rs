@@ -3,25 +3,34 @@
 //! The garbage collector cannot see into a plan. So a plan refers to each callable weakly, through a [`Callback`] that
 //! the Python dataset holds, and `self.data = data.map(self.method)` is an ordinary cycle that can be collected.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use penstock_array::Value;
-use penstock_pipeline::{self as pipeline, Error, Function, Items, Iterable, Names, Sequence, Shared, Values};
+use penstock_compiler::Types;
+use penstock_graph::Graph;
+use penstock_pipeline::{
+    self as pipeline, Error, Function, Items, Iterable, Names, Parameters, Placement, Shared, Values,
+};
+use penstock_runtime::Ty;
 use pyo3::exceptions::{PyReferenceError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyIterator, PyList, PyTuple, PyWeakrefReference};
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::draws::{Others, keyed};
 use super::errors::from_user;
 use super::from_python::{is_list, value_of};
 use super::plan::Plan;
 use super::to_python::argument;
+use crate::function::{Argument, CompileError, snapshot};
 
 /// Holds one callable or source, or several callables that are applied in turn.
 #[pyclass(frozen, weakref, module = "penstock._native.dataset")]
 pub struct Callback {
     name: String,
     targets: Vec<Py<PyAny>>,
+    /// As found at the start of the epoch.
+    generators: Mutex<Arc<Others>>,
 }
 
 #[pymethods]
@@ -36,7 +45,11 @@ impl Callback {
                 Ok(name) => Ok(name.trim_matches(['<', '>']).to_owned()),
                 Err(_) => target.bind(py).get_type().name().map(|name| name.to_string()),
             };
-        Ok(Callback { name: targets.iter().map(name).collect::<PyResult<Vec<_>>>()?.join("."), targets })
+        Ok(Callback {
+            name: targets.iter().map(name).collect::<PyResult<Vec<_>>>()?.join("."),
+            targets,
+            generators: Mutex::default(),
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -88,14 +101,19 @@ impl Callable {
         Ok(Arc::new(Callable { callback: PyWeakrefReference::new(callback)?.unbind(), convention, one_shot }))
     }
 
-    pub fn function(callback: &Bound<'_, Callback>, convention: Convention) -> PyResult<pipeline::Callback> {
-        let Callback { name, targets } = callback.get();
+    pub fn function(
+        callback: &Bound<'_, Callback>,
+        convention: Convention,
+        placement: Placement,
+    ) -> PyResult<pipeline::Callback> {
+        let Callback { name, targets, .. } = callback.get();
+        let mut targets = targets.iter().map(|target| target.bind(callback.py()));
         if let Some(target) =
-            targets.iter().map(|target| target.bind(callback.py())).find(|target| !target.is_callable())
+            targets.find(|target| !target.is_callable() && !matches!(convention, Convention::Source(_)))
         {
             return Err(PyTypeError::new_err(format!("a function is needed here, not {}", target.get_type().name()?)));
         }
-        Ok(Shared::new(name, Callable::new(callback, convention, false)?))
+        Ok(pipeline::Callback::placed(name, Callable::new(callback, convention, false)?, placement))
     }
 
     pub fn iterable(
@@ -106,22 +124,22 @@ impl Callable {
         Ok(Shared::new(&callback.get().name, Callable::new(callback, Convention::Source(names), one_shot)?))
     }
 
-    pub fn sequence(callback: &Bound<'_, Callback>, names: Option<Names>) -> PyResult<Shared<dyn Sequence>> {
-        Ok(Shared::new(&callback.get().name, Callable::new(callback, Convention::Source(names), false)?))
+    /// A function that gives the source's `len`.
+    pub fn length(callback: &Bound<'_, Callback>) -> PyResult<impl Fn() -> Result<u64, Error> + use<>> {
+        let source = Callable::new(callback, Convention::Source(None), false)?;
+        Ok(move || source.with(|py, callback| Ok(Ok(callback.targets[0].bind(py).len()? as u64))))
     }
 
     /// Runs the user's code, which `act` is given.
     fn with<T>(
         &self,
-        act: impl for<'py> FnOnce(Python<'py>, &[Py<PyAny>]) -> PyResult<Result<T, Error>>,
+        act: impl for<'py> FnOnce(Python<'py>, &Callback) -> PyResult<Result<T, Error>>,
     ) -> Result<T, Error> {
         Python::attach(|py| {
             let gone = || PyReferenceError::new_err("the dataset that held this function is gone");
             let callback =
                 self.callback.bind(py).upgrade_as::<Callback>().and_then(|callback| callback.ok_or_else(gone));
-            callback
-                .and_then(|callback| act(py, &callback.get().targets))
-                .unwrap_or_else(|error| Err(from_user(py, error)))
+            callback.and_then(|callback| act(py, callback.get())).unwrap_or_else(|error| Err(from_user(py, error)))
         })
     }
 }
@@ -146,7 +164,7 @@ fn relayed(item: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
 fn named(row: &Bound<'_, PyDict>) -> PyResult<Values> {
     let name = |key: Bound<'_, PyAny>| super::arguments::text("a column's name", &key);
     let names = row.iter().map(|(key, _)| name(key)).collect::<PyResult<_>>()?;
-    Ok(Values { names, values: row.iter().map(|(_, value)| value_of(&value)).collect::<PyResult<_>>()? })
+    Ok(Values { names, ..row.iter().map(|(_, value)| value_of(&value)).collect::<PyResult<_>>()? })
 }
 
 /// A tuple or a list is one value for each column. So is a dict that has the columns' names, or is to name them.
@@ -179,35 +197,88 @@ fn no_return() -> Error {
 
 impl Function for Callable {
     fn call(&self, arguments: Values) -> Result<Values, Error> {
-        self.with(|py, targets| {
-            if let Convention::Source(names) = &self.convention {
-                let index = arguments.values[0].number().map_or(0, |index| index.as_f64() as u64);
-                return source_row(&targets[0].bind(py).get_item(index)?, names.as_ref()).map(Ok);
+        self.with(|py, callback| {
+            let (key, others) = (
+                arguments.key.unwrap_or_default(),
+                callback.generators.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            );
+            let (results, drew) = keyed(py, key, &others, || self.call_targets(py, &callback.targets, &arguments))?;
+            Ok(results.map(|results| Values { key: drew.then_some(key), ..results }).ok_or_else(no_return))
+        })
+    }
+
+    fn begin_epoch(&self) -> Result<(), Error> {
+        self.with(|py, callback| {
+            let found = Arc::new(Others::find(py, &callback.targets)?);
+            drop(std::mem::replace(&mut *callback.generators.lock().unwrap_or_else(PoisonError::into_inner), found));
+            Ok(Ok(()))
+        })
+    }
+
+    fn lower(&self, parameters: &Parameters) -> Result<Vec<Graph>, Error> {
+        self.with(|py, callback| match lower(py, &callback.targets, parameters) {
+            Err(refusal) if refusal.is_instance_of::<CompileError>(py) => {
+                Ok(Err(Error::Compile(refusal.value(py).to_string())))
             }
-            let mut objects: Vec<_> =
-                arguments.values.iter().map(|value| argument(py, value)).collect::<PyResult<_>>()?;
-            if let Convention::Dict = self.convention {
-                let row = PyDict::new(py);
-                arguments.names.iter().zip(objects).try_for_each(|(name, object)| row.set_item(name, object))?;
-                objects = vec![row.into_any()];
+            // Whatever else went wrong will go wrong again when the function runs, at the row that it belongs to.
+            Err(error) if error.is_instance_of::<pyo3::exceptions::PyException>(py) => {
+                Ok(Err(Error::Compile(error.to_string())))
             }
-            let mut result = targets[0].bind(py).call1(PyTuple::new(py, objects)?)?;
-            for target in &targets[1..] {
-                if result.is_none() {
-                    break;
-                }
-                let objects = spread(result)?.iter().map(relayed).collect::<PyResult<Vec<_>>>()?;
-                result = target.bind(py).call1(PyTuple::new(py, objects)?)?;
-            }
-            if result.is_none() {
-                return Ok(Err(no_return()));
-            }
-            self.results(result).map(Ok)
+            lowered => lowered.map(Ok),
         })
     }
 }
 
+/// The graph of each function, for as many arguments as the one before it returns.
+fn lower(py: Python<'_>, targets: &[Py<PyAny>], parameters: &Parameters) -> PyResult<Vec<Graph>> {
+    let (mut graphs, mut count) =
+        (Vec::new(), if let Parameters::Columns(count) = parameters { *count } else { Some(1) });
+    for target in targets {
+        let target = if let Parameters::Index = parameters {
+            target.bind(py).getattr("__getitem__")?
+        } else {
+            target.bind(py).clone()
+        };
+        let count_parameters =
+            || py.import("penstock.dataset._generators")?.call_method1("required_arguments", (&target,))?.extract();
+        let arguments: Vec<_> =
+            (0..count.map_or_else(count_parameters, Ok)?).map(|_| (None, Argument::Input(Ty::Any))).collect();
+        let graph = snapshot(&target, &arguments)?;
+        let types = Types::infer(&graph, &Types::declared(&graph));
+        penstock_compiler::check(&graph, &types).map_err(|error| crate::function::compile_error(py, &error))?;
+        count = match &types.result {
+            Ty::Tuple(items) => Some(items.len()),
+            _ => None,
+        };
+        graphs.push(graph);
+    }
+    Ok(graphs)
+}
+
 impl Callable {
+    /// `None` if a function returned nothing.
+    fn call_targets(&self, py: Python<'_>, targets: &[Py<PyAny>], arguments: &Values) -> PyResult<Option<Values>> {
+        if let Convention::Source(names) = &self.convention {
+            let Some(penstock_array::Number::Int(index)) = arguments.values[0].number() else { return Ok(None) };
+            return source_row(&targets[0].bind(py).get_item(index as u64)?, names.as_ref()).map(Some);
+        }
+        let mut objects: Vec<_> = arguments.values.iter().map(|value| argument(py, value)).collect::<PyResult<_>>()?;
+        if let Convention::Dict = self.convention {
+            let row = PyDict::new(py);
+            arguments.names.iter().zip(objects).try_for_each(|(name, object)| row.set_item(name, object))?;
+            objects = vec![row.into_any()];
+        }
+        let mut result = targets[0].bind(py).call1(PyTuple::new(py, objects)?)?;
+        for target in &targets[1..] {
+            if result.is_none() {
+                break;
+            }
+            let objects = spread(result)?.iter().map(relayed).collect::<PyResult<Vec<_>>>()?;
+            result = target.bind(py).call1(PyTuple::new(py, objects)?)?;
+        }
+        (!result.is_none()).then(|| self.results(result)).transpose()
+    }
+
     fn results(&self, result: Bound<'_, PyAny>) -> PyResult<Values> {
         let members = |column: Bound<'_, PyAny>| match is_list(&column) {
             true => column.try_iter()?.map(|member| value_of(&member?)).collect::<PyResult<_>>().map(Value::List),
@@ -229,16 +300,10 @@ impl Callable {
     }
 }
 
-impl Sequence for Callable {
-    fn rows(&self) -> Result<u64, Error> {
-        self.with(|py, targets| Ok(Ok(targets[0].bind(py).len()? as u64)))
-    }
-}
-
 impl Iterable for Callable {
     fn start(&self) -> Result<Items, Error> {
-        let iterator: Py<PyIterator> = self.with(|py, targets| {
-            let source = targets[0].bind(py);
+        let iterator: Py<PyIterator> = self.with(|py, callback| {
+            let source = callback.targets[0].bind(py);
             let is_factory = source.is_callable() && !source.get_type().hasattr("__iter__")?;
             Ok(Ok(if is_factory { source.call0()?.try_iter() } else { source.try_iter() }?.unbind()))
         })?;

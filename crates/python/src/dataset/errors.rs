@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use penstock_pipeline::Error;
+use penstock_pipeline::{Cause, Error, Packed};
 use pyo3::exceptions::{PyException, PyRuntimeError, PyStopIteration, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::types::{PyBytes, PyList};
+
+use super::host::workers;
+use crate::function::CompileError;
 
 pyo3::create_exception!(
     penstock,
@@ -58,20 +61,26 @@ fn add_note(py: Python<'_>, error: &PyErr, note: &str) -> PyResult<()> {
     error.value(py).setattr("__notes__", notes)
 }
 
+/// The exception that a user's code raised, here or in a worker process.
+fn original(py: Python<'_>, cause: &Cause) -> Option<PyErr> {
+    let unpack = |Packed(bytes): &Packed| workers(py)?.call_method1("unpack_exception", (PyBytes::new(py, bytes),));
+    let remote = || cause.downcast_ref().map(|packed| unpack(packed).map_or_else(|failure| failure, PyErr::from_value));
+    cause.downcast_ref::<PyErr>().map(|error| error.clone_ref(py)).or_else(remote)
+}
+
 pub fn raise(error: Error) -> PyErr {
     Python::attach(|py| match &error {
         Error::Value(message) => PyValueError::new_err(message.clone()),
         Error::Type(message) => PyTypeError::new_err(message.clone()),
+        Error::Compile(message) => CompileError::new_err(message.clone()),
         Error::Data(error) => data_error(py, error).unwrap_or_else(|failure| failure),
         Error::Io(error) => std::io::Error::new(error.kind(), error.to_string()).into(),
-        Error::Function { cause, .. } | Error::Interrupted(cause)
-            if let Some(original) = cause.downcast_ref::<PyErr>() =>
-        {
+        Error::Function { cause, .. } | Error::Interrupted(cause) if let Some(original) = original(py, cause) => {
             if let Error::Function { note: Some(note), .. } = &error {
                 // An exception that takes no attributes is still the one to raise.
-                _ = add_note(py, original, note);
+                _ = add_note(py, &original, note);
             }
-            original.clone_ref(py)
+            original
         }
         _ => PyRuntimeError::new_err(error.to_string()),
     })

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use penstock_pipeline::{BatchSize, Batching, Buckets, Dataset, Epochs, MapOptions, ShardBy, Sharding, SplitSizes};
+use penstock_pipeline::{
+    BatchSize, Batching, Buckets, Dataset, Epochs, MapOptions, Placement, ShardBy, Sharding, SplitSizes,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
@@ -12,6 +14,7 @@ use super::callbacks::{Callable, Callback, Convention};
 use super::errors::raise;
 use super::rows::Rows;
 use super::to_python::{delivered, ndarray};
+use crate::graph::PyGraph;
 
 #[pyclass(frozen, module = "penstock._native.dataset")]
 pub struct Plan(pub Dataset);
@@ -31,12 +34,25 @@ struct Options<'py> {
     input_columns: Bound<'py, PyAny>,
     output_columns: Bound<'py, PyAny>,
     num_parallel_workers: Bound<'py, PyAny>,
+    compile: Bound<'py, PyAny>,
     on_error: String,
 }
 
 impl Options<'_> {
+    fn function(
+        &self,
+        callback: &Bound<'_, Callback>,
+        convention: Convention,
+    ) -> PyResult<penstock_pipeline::Callback> {
+        let mut placement = arguments::placement(&self.compile, &self.num_parallel_workers)?;
+        if let Convention::Lists = convention {
+            // A function of a whole batch is called once for it, on the consumer's thread unless it compiles.
+            placement.workers = 1;
+        }
+        Callable::function(callback, convention, placement)
+    }
+
     fn read(&self) -> PyResult<MapOptions> {
-        arguments::workers(&self.num_parallel_workers)?;
         Ok(MapOptions {
             input_columns: optional(names, "input_columns", &self.input_columns)?,
             output_columns: optional(names, "output_columns", &self.output_columns)?,
@@ -58,19 +74,19 @@ impl Plan {
     }
 
     fn map(&self, operations: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
-        plan(self.0.map(Callable::function(operations, Convention::Columns)?, options.read()?))
+        plan(self.0.map(options.function(operations, Convention::Columns)?, options.read()?))
     }
 
     fn map_rows(&self, function: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
-        plan(self.0.map_rows(Callable::function(function, Convention::Dict)?, options.read()?.on_error))
+        plan(self.0.map_rows(options.function(function, Convention::Dict)?, options.read()?.on_error))
     }
 
     fn filter(&self, predicate: &Bound<'_, Callback>, options: Options<'_>) -> PyResult<Plan> {
-        plan(self.0.filter(Callable::function(predicate, Convention::Predicate)?, options.read()?))
+        plan(self.0.filter(options.function(predicate, Convention::Predicate)?, options.read()?))
     }
 
     fn flat_map(&self, function: &Bound<'_, Callback>) -> PyResult<Plan> {
-        plan(self.0.flat_map(Callable::function(function, Convention::Dataset)?))
+        plan(self.0.flat_map(Callable::function(function, Convention::Dataset, Placement::default())?))
     }
 
     fn shuffle(&self, buffer_size: Any<'_, '_>) -> PyResult<Plan> {
@@ -90,12 +106,13 @@ impl Plan {
         options: Options<'_>,
     ) -> PyResult<Plan> {
         let size = match batch_size.cast::<Callback>() {
-            Ok(function) => BatchSize::Computed(Callable::function(function, Convention::Columns)?),
+            Ok(function) => {
+                BatchSize::Computed(Callable::function(function, Convention::Columns, Placement::default())?)
+            }
             Err(_) => BatchSize::Fixed(count("batch_size", batch_size)?),
         };
         let pad = padded.then(|| arguments::pad_info(pad_info)).transpose()?;
-        let per_batch_map =
-            per_batch_map.map(|function| Callable::function(function, Convention::Lists)).transpose()?;
+        let per_batch_map = per_batch_map.map(|function| options.function(function, Convention::Lists)).transpose()?;
         plan(self.0.batch(Batching { size, drop_remainder, pad, per_batch_map, columns: options.read()? }))
     }
 
@@ -110,16 +127,19 @@ impl Plan {
         pad_to_bucket_boundary: bool,
         drop_remainder: bool,
     ) -> PyResult<Plan> {
-        plan(self.0.bucket_batch_by_length(Buckets {
-            columns: names("column_names", column_names)?,
-            boundaries: each(count, "bucket_boundaries", bucket_boundaries)?,
-            sizes: each(count, "bucket_batch_sizes", bucket_batch_sizes)?,
-            length_function:
-                element_length_function.map(|function| Callable::function(function, Convention::Columns)).transpose()?,
-            pad: arguments::pad_info(pad_info)?,
-            pad_to_boundary: pad_to_bucket_boundary,
-            drop_remainder,
-        }))
+        plan(
+            self.0.bucket_batch_by_length(Buckets {
+                columns: names("column_names", column_names)?,
+                boundaries: each(count, "bucket_boundaries", bucket_boundaries)?,
+                sizes: each(count, "bucket_batch_sizes", bucket_batch_sizes)?,
+                length_function: element_length_function
+                    .map(|function| Callable::function(function, Convention::Columns, Placement::default()))
+                    .transpose()?,
+                pad: arguments::pad_info(pad_info)?,
+                pad_to_boundary: pad_to_bucket_boundary,
+                drop_remainder,
+            }),
+        )
     }
 
     fn unbatch(&self) -> PyResult<Plan> {
@@ -172,8 +192,8 @@ impl Plan {
         Ok(self.0.split(sizes, randomize).map_err(raise)?.into_iter().map(Plan).collect())
     }
 
-    fn cache(&self) -> PyResult<Plan> {
-        plan(self.0.cache())
+    fn cache(&self, path: Option<PathBuf>, version: Option<String>) -> PyResult<Plan> {
+        plan(path.map_or_else(|| self.0.cache(), |path| self.0.cache_on_disk(&path, version)))
     }
 
     fn prefetch(&self, n: Any<'_, '_>) -> PyResult<Plan> {
@@ -227,6 +247,11 @@ impl Plan {
 
     fn repeat_count(&self) -> Option<u64> {
         self.0.repeat_count()
+    }
+
+    fn graph(&self, optimized: bool) -> PyResult<PyGraph> {
+        let graph = if optimized { self.0.optimized_graph().map(|(graph, _)| graph) } else { self.0.compiled_graph() };
+        graph.map(PyGraph::from).map_err(raise)
     }
 
     fn explain(&self) -> PyResult<String> {

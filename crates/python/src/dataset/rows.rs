@@ -12,6 +12,7 @@ use pyo3::types::{PyDict, PyList, PyString, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::errors::raise;
+use super::stats::Stats;
 use super::to_python::{delivered, ndarray};
 
 /// Yields a dataset's rows. Each `for` over it is one epoch, and after a `break` it carries on.
@@ -123,6 +124,11 @@ impl Rows {
         let json = serde_json::from_str(&text)
             .map_err(|error| PyValueError::new_err(format!("the state is damaged: {error}")))?;
         self.hold(state.py())?.0.iterator.restore(json).map_err(raise)
+    }
+
+    /// Each stage's rows and time, the time that the consumer waited, and the bottleneck.
+    fn stats(&self, py: Python<'_>) -> PyResult<Stats> {
+        Ok(Stats(self.hold(py)?.0.iterator.stats()))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::arguments::{self, Any, count, integer, names, optional, workers};
-use super::callbacks::{Callable, Callback};
+use super::callbacks::{Callable, Callback, Convention};
 use super::errors::raise;
 use super::from_python::column_of;
 use super::plan::{Plan, plan};
@@ -81,12 +81,18 @@ fn sequence(
     source: &Bound<'_, Callback>,
     column_names: Any<'_, '_>,
     column_types: Option<Vec<String>>,
+    num_parallel_workers: Any<'_, '_>,
+    compile: Any<'_, '_>,
     on_error: &str,
     selection: &Selection,
 ) -> PyResult<Plan> {
-    let columns = source_columns(column_names, column_types)?;
+    let (columns, placement) =
+        (source_columns(column_names, column_types)?, arguments::placement(compile, num_parallel_workers)?);
+    let (function, length) =
+        (Callable::function(source, Convention::Source(columns.names.clone()), placement)?, Callable::length(source)?);
     plan(Dataset::sequence(
-        Callable::sequence(source, columns.names.clone())?,
+        function,
+        std::sync::Arc::new(length),
         columns,
         arguments::on_error(on_error)?,
         &selection.0,

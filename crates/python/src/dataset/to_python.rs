@@ -1,11 +1,14 @@
 //! Values as Python objects: for a user's function, which gets copies, and for the consumer, which gets views.
 
+use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use numpy::npyffi::{NPY_ARRAY_CARRAY, npy_intp};
 use numpy::{PY_ARRAY_API, PyArrayDescr, PyUntypedArray, PyUntypedArrayMethods};
-use penstock_array::{Array, Buffer, DType, ItemType, Items, Shape, Value};
+use penstock_array::{Array, Buffer, DType, ItemType, Items, Kept, Shape, Value};
+use penstock_pipeline::Packed;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -98,11 +101,21 @@ pub fn argument<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAn
         Value::Null => Ok(py.None().into_bound(py)),
         Value::Items(items) => item_array(py, items),
         Value::List(values) => list(py, values).map(Bound::into_any),
-        Value::Object(object) => match (object.downcast_ref::<Py<PyAny>>(), object.downcast_ref()) {
-            (Some(object), _) => Ok(object.bind(py).clone()),
-            (_, Some(info)) => Bound::new(py, BatchInfo(*info)).map(Bound::into_any),
-            _ => Err(PyTypeError::new_err("a column holds an object that is not Python's")),
-        },
+        Value::Object(object) => object_of(py, object),
+    }
+}
+
+fn object_of<'py>(py: Python<'py>, object: &Arc<dyn Any + Send + Sync>) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(object) = object.downcast_ref::<Py<PyAny>>() {
+        Ok(object.bind(py).clone())
+    } else if let Some(Kept(kept)) = object.downcast_ref() {
+        py.import("copy")?.call_method1("deepcopy", (object_of(py, kept)?,))
+    } else if let Some(Packed(bytes)) = object.downcast_ref() {
+        py.import("pickle")?.call_method1("loads", (PyBytes::new(py, bytes),))
+    } else if let Some(info) = object.downcast_ref() {
+        Bound::new(py, BatchInfo(*info)).map(Bound::into_any)
+    } else {
+        Err(PyTypeError::new_err("a column holds an object that is not Python's"))
     }
 }
 

@@ -133,7 +133,7 @@ fn python(py: Python<'_>) -> PyResult<&'static State> {
 }
 
 /// Copies the real states in, and locks NumPy's. If this succeeds, [`give_back`] must follow before any Python runs.
-pub(super) fn borrow(py: Python<'_>, draws: Draws, random: &mut Generators) -> PyResult<()> {
+pub(crate) fn borrow(py: Python<'_>, draws: Draws, random: &mut Generators) -> PyResult<()> {
     let (numpy, python) =
         (draws.numpy.then(|| NumPy::get(py)).transpose()?, draws.python.then(|| python(py)).transpose()?);
     if let Some(numpy) = numpy {
@@ -157,7 +157,7 @@ pub(super) fn borrow(py: Python<'_>, draws: Draws, random: &mut Generators) -> P
     Ok(())
 }
 
-pub(super) fn give_back(py: Python<'_>, draws: Draws, random: &mut Generators) -> PyResult<()> {
+pub(crate) fn give_back(py: Python<'_>, draws: Draws, random: &mut Generators) -> PyResult<()> {
     if draws.numpy {
         let numpy = NumPy::get(py)?;
         numpy.state.store(&mut random.numpy);

@@ -18,7 +18,7 @@ use crate::function::{Converter, dtype_object, supervised};
 use node::PyNode;
 
 /// Every dialect whose ops users can name, in `Graph.add` and in text.
-static DIALECTS: &[&(dyn Dialect + Sync)] = &[&Functions];
+static DIALECTS: &[&(dyn Dialect + Sync)] = &[&Functions, &penstock_pipeline::plan::OPS];
 
 struct AnyDialect;
 

@@ -68,7 +68,7 @@ fn pour(cx: &mut Context, value: &Value, out: &NdArray, next: &mut usize) -> Res
 }
 
 /// `numpy.asarray`.
-pub(crate) fn array_of(cx: &mut Context, value: &Value, dtype: Option<DType>) -> Result<NdArray> {
+pub fn array_of(cx: &mut Context, value: &Value, dtype: Option<DType>) -> Result<NdArray> {
     match (value, dtype) {
         (Value::Array(array), _) if dtype.is_none_or(|dtype| dtype == array.dtype()) => Ok(array.clone()),
         (Value::Array(_) | Value::Scalar(..), Some(dtype)) => convert(cx, value, dtype),

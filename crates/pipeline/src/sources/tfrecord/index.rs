@@ -50,7 +50,7 @@ fn build(source: &TFRecord, cx: &Context) -> Result<Arc<Index>> {
     }
     let spawn = |&(file, _): &(u32, _)| {
         let files = source.files.clone();
-        cx.session.spawn(move || scan(&files, file))
+        cx.session.spawn(cx.session.pool(), move || scan(&files, file))
     };
     let mut files = Vec::new();
     for task in stamps.iter().map(spawn).collect::<Vec<_>>() {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use penstock_formats::example::Schema;
 use penstock_formats::tfrecord::{Cursor, Reader, recognise};
-use penstock_formats::{Compression, DataError, find_files, fingerprint_files};
+use penstock_formats::{Checksum, Compression, DataError, find_files, fingerprint_files};
 
 pub(crate) use parse::{PARSE, Parse};
 
@@ -95,6 +95,20 @@ impl Dataset {
 }
 
 impl TFRecord {
+    /// Uncompressed files, read in order.
+    pub fn plain(paths: Arc<[PathBuf]>) -> TFRecord {
+        let files = Shared::new(
+            "files",
+            Arc::new(Files { paths, compression: Some(Compression::None), index: Mutex::default() }),
+        );
+        let (order, compressed, num_shards, shard_id, limit, on_error) = Default::default();
+        TFRecord { files, order, compressed, num_shards, shard_id, limit, on_error }
+    }
+
+    pub fn reads(&self, paths: &[PathBuf]) -> bool {
+        *self.files.paths == *paths
+    }
+
     /// The indexes of the files that are read.
     fn own_files(&self) -> Vec<u32> {
         (0..self.files.paths.len() as u32)
@@ -123,7 +137,7 @@ fn warn_of_limit(node: &Dataset, limit: u64) {
 impl Stage for TFRecord {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         let shuffled = self.order != FileOrder::Sequential;
-        (facts.varies, facts.seeded, facts.holes) = (shuffled, shuffled, self.on_error == OnError::Skip);
+        (facts.varies, facts.shuffled, facts.holes) = (shuffled, shuffled, self.on_error == OnError::Skip);
         facts.unindexable =
             self.compressed.then_some("compressed files, such as gzip").or(shuffled.then_some("a shuffle of files"));
         if self.num_shards.is_some_and(|shards| shards > 1) {
@@ -141,6 +155,11 @@ impl Stage for TFRecord {
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
         index::indexed(self, cx, node)
+    }
+
+    fn digest(&self, checksum: &mut Checksum) {
+        let modified = |path: &PathBuf| path.metadata().and_then(|data| data.modified()).ok();
+        self.files.paths.iter().for_each(|path| checksum.text(&format!("{:?}", modified(path))));
     }
 
     fn fingerprint(&self) -> Option<String> {

@@ -105,7 +105,7 @@ impl Stage for Parse {
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        Ok(cx.index(node.input())?.then(self.work()))
+        Ok(cx.index(node.input())?.then(node, self.work()))
     }
 
     fn fingerprint(&self) -> Option<String> {

@@ -89,7 +89,7 @@ struct Reading {
 impl Reading {
     fn feed(&self, file: usize, cursor: Cursor) -> Feed<Run> {
         let (files, file, mut reader) = (self.source.files.clone(), self.files[file], None);
-        let read = move || {
+        let mut read = move || {
             let reader = match &mut reader {
                 Some(reader) => reader,
                 unopened => unopened.insert(files.open(file, cursor)?),
@@ -99,8 +99,9 @@ impl Reading {
                 .map(|block| (block.bytes(), Run::new(Body::Records(block))))
                 .map(|(bytes, run)| (run, bytes.max(BLOCK_BYTES))))
         };
+        let notes = self.node.notes().clone();
         // Room for two, so that a file of one block is read to its end and closed.
-        Feed::new(&self.session, 2 * BLOCK_BYTES, Box::new(read))
+        Feed::new(&self.session, 2 * BLOCK_BYTES, Box::new(move || notes.timed(&mut read)))
     }
 
     fn open_ahead(&mut self) {

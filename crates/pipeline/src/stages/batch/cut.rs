@@ -14,7 +14,7 @@ use crate::data::{Batches, Body, Rows, Run};
 use crate::exec::{Context, Flow, Marks, Purpose, Stop, Stream, Visit, WHOLE};
 use crate::function::Caller;
 use crate::plan::{Steps, Tally};
-use crate::{Dataset, Error, Result, Values};
+use crate::{Dataset, Error, OnError, Result};
 
 /// Where the input stood after a batch: at the end of its members, and at the end of what was looked at to cut it.
 #[derive(Clone, Copy)]
@@ -36,6 +36,7 @@ pub struct Cutting {
     holes: usize,
     /// The size of the next batch, once a function has given it.
     size: Option<usize>,
+    sizer: Option<Caller>,
     cuts: Marks<Cut>,
 }
 
@@ -49,6 +50,10 @@ impl Cutting {
         let cuts = Marks::new(cx.position(node), Cut { used: input.position(), seen: input.position() });
         let (has_holes, keeps_holes, known) = (source.facts().holes, keeps_holes(source), source.length().tally());
         let (held, holes, size) = Default::default();
+        let sizer = match &batch.size {
+            BatchSize::Computed(function) => Some(Caller::new("batch", function, OnError::Raise, cx, node)?),
+            BatchSize::Fixed(_) => None,
+        };
         let cutting = Cutting {
             batch: batch.clone(),
             input,
@@ -60,6 +65,7 @@ impl Cutting {
             held,
             holes,
             size,
+            sizer,
             cuts,
         };
         if let (Some(rows), Some(size), 1..) = (known, batch.fixed_size(), lookahead) {
@@ -81,12 +87,11 @@ impl Cutting {
     }
 
     fn size_of(&mut self, number: u64) -> Result<usize> {
-        let function = match (&self.batch.size, self.size) {
-            (&BatchSize::Fixed(size), _) | (_, Some(size)) => return Ok(size),
-            (BatchSize::Computed(function), None) => Caller::new("batch", function),
+        let (None, Some(function)) = (self.size, &self.sizer) else {
+            return Ok(self.size.or(self.batch.fixed_size()).unwrap_or(1));
         };
         let info = Value::Object(Arc::new(BatchInfo { batch: number, epoch: self.epoch }));
-        let returned = function.call(Values::one(info), || format!("batch {number}"))?;
+        let returned = function.call([info], "batch", number)?;
         match returned.values.first().and_then(Value::number) {
             Some(Number::Int(size @ 1..=0x7fff_ffff)) => Ok(*self.size.insert(size as usize)),
             other => {

@@ -11,8 +11,9 @@ use super::stack::{PadInfo, Stack};
 use crate::data::{Batches, Names, Rows};
 use crate::error::ensure;
 use crate::exec::{Context, Cost, Indexed, Lazy, Positions, RowOp};
+use crate::function::Caller;
 use crate::plan::{Facts, Field, Length, Shared, Stage, Steps, Tally, stage};
-use crate::{Callback, Dataset, MapOptions, Result};
+use crate::{Callback, Dataset, MapOptions, OnError, Parameters, Result};
 use cut::Cutting;
 use per_batch::PerBatch;
 
@@ -91,7 +92,15 @@ impl Dataset {
             "input_columns and output_columns need a per_batch_map"
         );
         let pad = pad.map(|pad| Shared::new("pad_info", Arc::new(pad)));
-        self.then(Batch { size, drop_remainder, pad, per_batch_map, input_columns, output_columns })
+        let batched = self.then(Batch {
+            size,
+            drop_remainder,
+            pad,
+            per_batch_map: per_batch_map.clone(),
+            input_columns,
+            output_columns,
+        })?;
+        per_batch_map.iter().try_fold(batched, Dataset::checking_compilation)
     }
 }
 
@@ -120,13 +129,13 @@ fn keeps_holes(input: &Dataset) -> bool {
 impl Stage for Batch {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
         facts.batched = true;
-        if self.per_batch_map.is_some() {
-            facts.call();
+        if let Some(function) = &self.per_batch_map {
+            facts.call(function);
             facts.columns =
                 facts.columns.take().and_then(|old| Some(PerBatch::wiring(self, &old).ok()?.names().clone()));
         }
-        if self.fixed_size().is_none() {
-            facts.call();
+        if let BatchSize::Computed(function) = &self.size {
+            facts.call(function);
             facts.lose_positions("a batch of varying size");
         }
         let uneven = matches!(facts.steps, Steps::Within(1..));
@@ -147,6 +156,11 @@ impl Stage for Batch {
         }
     }
 
+    fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        let columns = self.input_columns.as_ref().or(inputs[0].facts().columns.as_ref());
+        Some(("per_batch_map", Some(Parameters::Columns(columns.map(|names| names.len() + 1)))))
+    }
+
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
         let mut input = cx.open_lazy(node.input())?;
         // Work can wait for the batch, unless the cuts depend on its outcome, or it is itself the stacking of batches,
@@ -156,14 +170,18 @@ impl Stage for Batch {
             input = input.forced();
         }
         input.absorb(|flow, before, cost| {
-            let batches = cx.flow(node, Cutting::new(self, cx, node, flow)?)?;
+            let calls = node.input().facts().calls || self.fixed_size().is_none();
+            let batches = cx.flow(node, Cutting::new(self, cx, node, flow)?)?.calling(calls);
             Ok(match &self.per_batch_map {
-                Some(function) => batches.then(
-                    node,
-                    Cost::Call,
-                    Arc::new(PerBatch::new(self, function, self.stack(before), cx.round)),
-                ),
-                None => batches.then(node, cost.max(Cost::Copy), Arc::new(self.stack(before))),
+                Some(function) => {
+                    let caller = Caller::new("per_batch_map", function, OnError::Raise, cx, node)?;
+                    batches.then(
+                        node,
+                        caller.cost(),
+                        Arc::new(PerBatch::new(self, caller, self.stack(before), cx.round)),
+                    )
+                }
+                None => batches.then(node, cost.and(Cost::Copy), Arc::new(self.stack(before))),
             })
         })
     }

@@ -10,7 +10,7 @@ use crate::exec::{Positions, RowOp};
 use crate::function::Caller;
 use crate::stages::map::Wiring;
 use crate::stages::stack::{Stack, members_of};
-use crate::{Callback, Error, Result};
+use crate::{Error, Result};
 
 pub struct PerBatch {
     batch: Batch,
@@ -20,8 +20,8 @@ pub struct PerBatch {
 }
 
 impl PerBatch {
-    pub fn new(batch: &Batch, function: &Callback, stack: Stack, epoch: u64) -> PerBatch {
-        PerBatch { batch: batch.clone(), caller: Caller::new("per_batch_map", function), stack, epoch }
+    pub fn new(batch: &Batch, caller: Caller, stack: Stack, epoch: u64) -> PerBatch {
+        PerBatch { batch: batch.clone(), caller, stack, epoch }
     }
 
     pub fn wiring(batch: &Batch, old: &Names) -> Result<Wiring> {
@@ -33,8 +33,8 @@ impl PerBatch {
         let list =
             |column: usize| Value::List((0..members.rows).map(|row| members.columns[column].value(row)).collect());
         let info = Value::Object(Arc::new(BatchInfo { batch: number, epoch: self.epoch }));
-        let arguments = wiring.inputs.iter().map(|&column| list(column)).chain([info]).collect();
-        let results = self.caller.call(arguments, || format!("batch {number}"))?.values;
+        let arguments = wiring.inputs.iter().map(|&column| list(column)).chain([info]);
+        let results = self.caller.call(arguments, "batch", number)?.values;
         let single = |value| Column::Values(vec![value]);
         let results: Vec<Column> = results.into_iter().map(single).collect();
         let columns = wiring.connect(&self.caller.label(), &results, |column| single(list(column)))?;
@@ -61,7 +61,7 @@ impl RowOp for PerBatch {
                     .map(|members| self.map(&members, positions.of(mapped.len())))
                 {
                     Ok(Ok(batch)) => mapped.append(batch.into()),
-                    Ok(Err(stop @ Error::Interrupted(_))) => return Err(stop),
+                    Ok(Err(stop)) if stop.is_transient() => return Err(stop),
                     Ok(Err(error)) => mapped.push_fault(error),
                     Err(fault) => mapped.push(fault),
                 }

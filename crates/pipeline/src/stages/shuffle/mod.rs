@@ -46,7 +46,7 @@ impl Stage for Shuffle {
     }
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        (facts.varies, facts.seeded, facts.unindexable) = (true, true, Some("a buffer shuffle"));
+        (facts.varies, facts.shuffled, facts.unindexable) = (true, true, Some("a buffer shuffle"));
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {

@@ -1,0 +1,232 @@
+//! A compiled function, run over the rows of a table in one loop.
+//!
+//! It never reports a function's error. It stops at the row instead, and the caller runs that row in Python.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use penstock_array::{Column, Value};
+use penstock_compiler::{Summary, Types};
+use penstock_formats::Checksum;
+use penstock_graph::{Attr, Graph, compare};
+use penstock_runtime::random::{Draws, Generators};
+use penstock_runtime::{self as runtime, Context, ErrorKind, NdArray, Supervisor};
+use smallvec::SmallVec;
+
+use super::results::{Results, as_array, column_value};
+use super::{Parameters, Values};
+use crate::data::{RowWriter, Table};
+use crate::exec::{on_pool, task_is_wanted};
+use crate::host::host;
+use crate::random::RowKey;
+use crate::{Error, Result};
+
+type Arguments = SmallVec<[runtime::Value; 4]>;
+
+pub(crate) struct Code {
+    steps: Vec<penstock_jit::Function>,
+    parameters: Parameters,
+    draws: Draws,
+    /// The arguments that it may write, and so gets a copy of.
+    writes: Vec<bool>,
+}
+
+/// Stops a long call when its rows are no longer wanted, or on Ctrl-C.
+#[derive(Default)]
+struct Watch(Option<Error>);
+
+impl Supervisor for Watch {
+    fn poll(&mut self, _: &mut Generators, _: bool) -> runtime::Result<()> {
+        self.0 = if on_pool() {
+            (!task_is_wanted()).then_some(Error::NeedsConsumer)
+        } else {
+            host().check_interrupt().err()
+        };
+        self.0.as_ref().map_or(Ok(()), |_| Err(runtime::Error::new(ErrorKind::Interrupted, "")))
+    }
+}
+
+/// Runs `work` with this thread's context. Its result is `None` if the function failed.
+fn supervised<T>(work: impl FnOnce(&mut Context) -> Option<T>) -> Result<Option<T>> {
+    thread_local!(static CONTEXT: RefCell<Option<Box<Context>>> = const { RefCell::new(None) });
+    let mut cx = CONTEXT.take().unwrap_or_default();
+    cx.supervisor.get_or_insert_with(|| Box::new(Watch::default()));
+    let result = work(&mut cx);
+    let watch =
+        cx.supervisor.as_deref_mut().and_then(|watch| (watch as &mut dyn std::any::Any).downcast_mut::<Watch>());
+    let stopped = watch.and_then(|watch| watch.0.take());
+    CONTEXT.set(Some(cx));
+    stopped.map_or(Ok(result), Err)
+}
+
+impl Code {
+    pub fn new(steps: Vec<Graph>, parameters: &Parameters) -> Result<Code> {
+        let summaries: Vec<Summary> =
+            steps.iter().map(|graph| Summary::of(graph, &Types::infer(graph, &Types::declared(graph)))).collect();
+        if let Some(location) = summaries.iter().find_map(|summary| summary.writes_constant.as_ref()) {
+            let place = location
+                .as_ref()
+                .map(|at| format!("\n  {}:{}, in {}", at.file, at.line, at.function))
+                .unwrap_or_default();
+            return Err(Error::Compile(format!(
+                "cannot compile a write to an array that every row shares{place}\nhelp: write to a copy"
+            )));
+        }
+        let later_writes = summaries[1..].iter().any(|summary| summary.writes_input.contains(&true));
+        Ok(Code {
+            writes: summaries[0].writes_input.iter().map(|writes| *writes || later_writes).collect(),
+            draws: Draws {
+                numpy: summaries.iter().any(|it| it.draws.numpy),
+                python: summaries.iter().any(|it| it.draws.python),
+            },
+            steps: steps.into_iter().map(|graph| penstock_jit::Function::new(Arc::new(graph))).collect(),
+            parameters: parameters.clone(),
+        })
+    }
+
+    pub fn graphs(&self) -> impl ExactSizeIterator<Item = &Arc<Graph>> {
+        self.steps.iter().map(|step| step.graph())
+    }
+
+    pub fn is_from(&self, steps: &[Graph]) -> bool {
+        self.steps.len() == steps.len() && self.graphs().zip(steps).all(|(own, other)| compare(own, other).is_ok())
+    }
+
+    pub fn draws(&self) -> bool {
+        self.draws.any()
+    }
+
+    /// Whether it only returns its arguments.
+    pub fn is_identity(&self) -> bool {
+        self.graphs().all(|graph| {
+            graph.outputs() == graph.inputs()
+                && graph.nodes().all(|node| node.op().effects.is_removable() || node.next().is_none())
+        })
+    }
+
+    /// Adds everything that decides what it computes.
+    pub fn digest(&self, checksum: &mut Checksum) {
+        fn constant(value: &runtime::Value, checksum: &mut Checksum) {
+            match value {
+                runtime::Value::Tuple(items) | runtime::Value::List(items) => {
+                    items.iter().for_each(|item| constant(item, checksum))
+                }
+                runtime::Value::Slice(parts) => parts.iter().for_each(|part| constant(part, checksum)),
+                runtime::Value::Range(range) => checksum.text(&format!("{:?}", **range)),
+                runtime::Value::Array(array) => {
+                    checksum.text(&format!("{}{:?}", array.dtype(), array.shape()));
+                    array.to_array().iter().for_each(|array| checksum.bytes(array.data()));
+                }
+                other => checksum.text(&other.to_attr().to_string()),
+            }
+            checksum.text(&value.type_name());
+        }
+        for node in self.graphs().flat_map(|graph| graph.nodes()) {
+            checksum.text(&format!("{}{:?}{:?}{:?}", node.op().name, node.inputs(), node.results(), node.parent()));
+            node.attrs().iter().for_each(|(_, attr): (_, &Attr)| constant(&runtime::Value::from_attr(attr), checksum));
+        }
+    }
+
+    fn argument(&self, index: usize, value: &Value) -> Option<runtime::Value> {
+        Some(match value {
+            Value::Array(array) if *self.writes.get(index)? => {
+                NdArray::from_bytes(array.dtype(), array.shape(), array.data()).ok()?.into()
+            }
+            Value::Array(array) => NdArray::shared(array).into(),
+            Value::Text(text) => runtime::Value::str(str::from_utf8(text).ok()?),
+            Value::Null => runtime::Value::None,
+            Value::List(values) => runtime::Value::list(
+                values.iter().map(|value| self.argument(index, value)).collect::<Option<Arguments>>()?,
+            ),
+            // Compiled code can only pass it along. Any use of it sends the row to Python.
+            other => runtime::Value::object(Arc::new(super::results::Opaque(other.clone()))),
+        })
+    }
+
+    /// An argument that borrows the column's memory, which costs no reference count.
+    #[inline]
+    fn lent(&self, index: usize, column: &Column, row: usize, strides: &[isize]) -> Option<runtime::Value> {
+        let Column::Dense(dense) = column else { return self.argument(index, &column.value(row)) };
+        let bytes = &dense.data()[dense.span(row..row + 1)];
+        Some(if let Parameters::Index = self.parameters {
+            runtime::Value::Int(i64::from_le_bytes(bytes.try_into().ok()?))
+        } else if *self.writes.get(index)? {
+            NdArray::from_bytes(dense.dtype(), dense.shape(), bytes).ok()?.into()
+        } else {
+            // SAFETY: the array is read-only, and `run` copies what it needs and drops every value before the next row.
+            unsafe { NdArray::borrowed(0, bytes.as_ptr().cast_mut(), dense.dtype(), dense.shape(), strides, false) }
+                .into()
+        })
+    }
+
+    #[inline]
+    fn call(
+        &self,
+        cx: &mut Context,
+        arguments: &[runtime::Value],
+        key: impl FnOnce() -> RowKey,
+    ) -> Option<runtime::Value> {
+        if self.draws.any() {
+            key().seed(&mut cx.random);
+        }
+        let mut result = self.steps[0].call(cx, arguments).ok()?;
+        for step in &self.steps[1..] {
+            let relayed: Arguments = spread(&result)?.iter().map(|value| as_array(cx, value)).collect::<Option<_>>()?;
+            result = step.call(cx, &relayed).ok()?;
+        }
+        Some(result)
+    }
+
+    /// Writes the results of the rows from `first` on, up to the first that fails.
+    pub fn run(&self, table: &Table, first: usize, key: impl Fn(usize) -> RowKey, out: &mut RowWriter) -> Result<()> {
+        let row_major = |column: &Column| {
+            let Column::Dense(dense) = column else { return Vec::new() };
+            (1..=dense.shape().len())
+                .map(|axis| (dense.shape()[axis..].iter().product::<usize>() * dense.dtype().size()) as isize)
+                .collect()
+        };
+        let strides: Vec<Vec<isize>> = table.columns.iter().map(row_major).collect();
+        let (mut results, mut arguments) = (Results::new(table.rows - first), Arguments::new());
+        supervised(|cx| {
+            (first..table.rows).try_for_each(|row| {
+                arguments.clear();
+                for (index, (column, strides)) in table.columns.iter().zip(&strides).enumerate() {
+                    arguments.push(self.lent(index, column, row, strides)?);
+                }
+                let result = self.call(cx, &arguments, || key(row))?;
+                match (&self.parameters, &result) {
+                    // A source's list is a value for each column.
+                    (Parameters::Index, runtime::Value::List(items)) => results.push(cx, items),
+                    (Parameters::Named, _) => None,
+                    _ => results.push(cx, spread(&result)?),
+                }
+            })
+        })?;
+        out.append(results.finish().into());
+        Ok(())
+    }
+
+    /// `None` if it fails. A list in the results stays a list of rows.
+    pub fn run_once(&self, arguments: &Values) -> Result<Option<Values>> {
+        supervised(|cx| {
+            let converted = arguments.values.iter().enumerate().map(|(index, value)| self.argument(index, value));
+            let result =
+                self.call(cx, &converted.collect::<Option<Arguments>>()?, || arguments.key.unwrap_or_default())?;
+            let mut value = |value: &runtime::Value| match value.items() {
+                Some(rows) => rows.iter().map(|row| column_value(cx, row)).collect::<Option<_>>().map(Value::List),
+                None => column_value(cx, value),
+            };
+            spread(&result)?.iter().map(&mut value).collect()
+        })
+    }
+}
+
+/// A tuple is several columns. `None` is an error, for Python to report.
+#[inline]
+fn spread(result: &runtime::Value) -> Option<&[runtime::Value]> {
+    match result {
+        runtime::Value::Tuple(items) => Some(items),
+        runtime::Value::None => None,
+        one => Some(std::slice::from_ref(one)),
+    }
+}

@@ -1,0 +1,139 @@
+//! Writes what compiled code returns into columns, as the same values from Python would be.
+
+use std::any::Any;
+
+use penstock_array::{BufferMut, Column, DType, Dense, Shape, Value};
+use penstock_graph::Object;
+use penstock_runtime::{self as runtime, Context};
+
+use crate::data::{Names, Table};
+
+/// A value that compiled code has no type for.
+pub struct Opaque(pub Value);
+
+impl Object for Opaque {
+    fn name(&self) -> &str {
+        "object"
+    }
+}
+
+/// Numbers and lists become arrays.
+pub fn as_array(cx: &mut Context, value: &runtime::Value) -> Option<runtime::Value> {
+    match value {
+        _ if value.number().is_some() || value.items().is_some() => {
+            runtime::ops::array_of(cx, value, None).ok().map(Into::into)
+        }
+        _ => Some(value.clone()),
+    }
+}
+
+/// A copy of `value`, or `None` if only Python can tell what it should become.
+pub fn column_value(cx: &mut Context, value: &runtime::Value) -> Option<Value> {
+    match as_array(cx, value)? {
+        runtime::Value::Array(array) => {
+            let mut data = BufferMut::default();
+            array.append_to(cx, &mut data).ok()?;
+            Some(penstock_array::Array::new(array.dtype(), array.shape(), data.freeze()).into())
+        }
+        runtime::Value::Str(text) => Some(Value::text(&text)),
+        runtime::Value::None => Some(Value::Null),
+        runtime::Value::Object(object) => Some((&**object as &dyn Any).downcast_ref::<Opaque>()?.0.clone()),
+        _ => None,
+    }
+}
+
+enum Sink {
+    /// While every row has had this dtype and shape.
+    Dense {
+        dtype: DType,
+        shape: Shape,
+        data: BufferMut,
+    },
+    Values(Vec<Value>),
+}
+
+impl Sink {
+    fn for_rows_like(value: &runtime::Value, rows: usize) -> Sink {
+        const MOST_RESERVED: usize = 256 << 20;
+        let (dtype, shape) = match (value.array(), value.number()) {
+            (Some(array), _) => (array.dtype(), Shape::from_slice(array.shape())),
+            (_, Some(number)) => (number.num.dtype(), Shape::new()),
+            _ => return Sink::Values(Vec::with_capacity(rows)),
+        };
+        let bytes = (shape.iter().product::<usize>() * dtype.size()).saturating_mul(rows);
+        Sink::Dense { dtype, shape, data: BufferMut::with_capacity(bytes.min(MOST_RESERVED)) }
+    }
+
+    #[inline]
+    fn push(&mut self, cx: &mut Context, value: &runtime::Value, rows: usize) -> Option<()> {
+        if let Sink::Dense { dtype, shape, data } = self {
+            match (value.array(), value.number()) {
+                (Some(array), _) if array.dtype() == *dtype && array.has_shape(shape) => {
+                    return array.append_to(cx, data).ok();
+                }
+                (_, Some(number)) if number.num.dtype() == *dtype && shape.is_empty() => {
+                    let end = data.len() + dtype.size();
+                    data.push(number.bits);
+                    data.truncate(end);
+                    return Some(());
+                }
+                _ => {}
+            }
+        }
+        let value = column_value(cx, value)?;
+        if let Sink::Dense { .. } = self {
+            let column = std::mem::replace(self, Sink::Values(Vec::new())).finish(rows);
+            *self = Sink::Values((0..rows).map(|row| column.value(row)).collect());
+        }
+        let Sink::Values(values) = self else { unreachable!("the sink was just made one of values") };
+        values.push(value);
+        Some(())
+    }
+
+    fn finish(self, rows: usize) -> Column {
+        match self {
+            Sink::Dense { dtype, shape, mut data } => {
+                data.truncate(rows * shape.iter().product::<usize>() * dtype.size());
+                Column::Dense(Dense::new(dtype, &shape, rows, data.freeze()))
+            }
+            Sink::Values(mut values) => {
+                values.truncate(rows);
+                values.into()
+            }
+        }
+    }
+}
+
+pub struct Results {
+    sinks: Vec<Sink>,
+    rows: usize,
+    expected_rows: usize,
+}
+
+impl Results {
+    pub fn new(expected_rows: usize) -> Results {
+        Results { sinks: Vec::new(), rows: 0, expected_rows }
+    }
+
+    /// After `None`, which leaves the row out, only [`Self::finish`] may follow.
+    #[inline]
+    pub fn push(&mut self, cx: &mut Context, values: &[runtime::Value]) -> Option<()> {
+        if self.rows == 0 {
+            // With room to spare, because a number is written as a whole word.
+            self.sinks = values
+                .iter()
+                .map(|value| Sink::for_rows_like(value, self.expected_rows + 8 * usize::from(value.number().is_some())))
+                .collect();
+        }
+        if values.len() != self.sinks.len() {
+            return None;
+        }
+        self.sinks.iter_mut().zip(values).try_for_each(|(sink, value)| sink.push(cx, value, self.rows))?;
+        self.rows += 1;
+        Some(())
+    }
+
+    pub fn finish(self) -> Table {
+        Table::new(Names::default(), self.sinks.into_iter().map(|sink| sink.finish(self.rows)).collect(), self.rows)
+    }
+}

@@ -1,0 +1,73 @@
+//! Keys the generators that a Python function draws from, for the length of one call.
+
+use std::cell::RefCell;
+
+use penstock_pipeline::RowKey;
+use penstock_runtime::random::{Draws, Generators, Twister};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList};
+
+use crate::function::{borrow, give_back};
+
+const BOTH: Draws = Draws { numpy: true, python: true };
+
+/// The generators besides the two global ones: torch's, and those that the function holds.
+#[derive(Default)]
+pub struct Others(Vec<(String, Py<PyAny>)>);
+
+fn module(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import("penstock.dataset._generators")
+}
+
+impl Others {
+    pub fn find(py: Python<'_>, targets: &[Py<PyAny>]) -> PyResult<Others> {
+        Ok(Others(module(py)?.call_method1("find", (PyList::new(py, targets)?,))?.extract()?))
+    }
+
+    /// Returns what `restore` needs.
+    fn key<'py>(&self, py: Python<'py>, key: RowKey) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let mut twister = Twister::default();
+        let key_one = |(name, generator): &(String, Py<PyAny>)| {
+            twister.rekey(key.of_generator(name));
+            generator.bind(py).call_method1("key", (PyBytes::new(py, bytemuck::cast_slice(twister.state().0)),))
+        };
+        self.0.iter().map(key_one).collect()
+    }
+
+    fn restore(&self, py: Python<'_>, states: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
+        self.0
+            .iter()
+            .zip(states)
+            .try_for_each(|((_, generator), state)| generator.call_method1(py, "restore", (state,)).map(drop))
+    }
+}
+
+/// Puts `new` into the real global generators, and what they held into `old`.
+fn exchange(py: Python<'_>, old: &mut Generators, new: &mut Generators) -> PyResult<()> {
+    borrow(py, BOTH, old)?;
+    give_back(py, BOTH, new)
+}
+
+/// Runs `call` with every generator on its stream for `key`, and then puts them back as they were. Also says whether
+/// the call may have drawn.
+pub fn keyed<T>(
+    py: Python<'_>,
+    key: RowKey,
+    others: &Others,
+    call: impl FnOnce() -> PyResult<T>,
+) -> PyResult<(T, bool)> {
+    // A stack, since a function may itself run a pipeline.
+    thread_local!(static SPARE: RefCell<Vec<Box<[Generators; 2]>>> = const { RefCell::new(Vec::new()) });
+    let mut states = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+    let ([users, rows], saved) = (&mut *states, others.key(py, key)?);
+    key.seed(rows);
+    exchange(py, users, rows)?;
+    let first_words = [rows.numpy.state().0[0], rows.python.state().0[0]];
+    let result = call();
+    exchange(py, rows, users)?;
+    others.restore(py, saved)?;
+    let moved = |(twister, first): (&mut Twister, u32)| twister.state().1 != 0 || twister.state().0[0] != first;
+    let drew = !others.0.is_empty() || [&mut rows.numpy, &mut rows.python].into_iter().zip(first_words).any(moved);
+    SPARE.with_borrow_mut(|spare| spare.push(states));
+    Ok((result?, drew))
+}

@@ -1,0 +1,118 @@
+"""Finds the random generators that a callable holds, so that the engine can key them afresh for each row."""
+
+import functools
+import inspect
+import itertools
+import random
+import struct
+import sys
+import types
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from penstock._source import is_users
+
+# The search looks this deep, at this many items of each container, and at this many objects in all.
+_DEPTH, _ITEMS, _OBJECTS = 8, 64, 5000
+_PLAIN = (int, float, str, bytes, type(None), np.ndarray, np.generic, types.ModuleType)
+
+
+class Keyed:
+    """One generator. `key` is given 624 random words, and returns the state that `restore` puts back."""
+
+    def __init__(self, save: Callable[[], Any], restore: Callable[[Any], Any], start: Callable[[bytes], Any]) -> None:
+        self._save, self.restore, self._start = save, restore, start
+
+    def key(self, words: bytes) -> Any:
+        state = self._save()
+        self._start(words)
+        return state
+
+
+def _keyed_bits(bits: np.random.BitGenerator) -> Keyed:
+    def restore(state: Any) -> None:
+        bits.state = state
+
+    def start(words: bytes) -> None:
+        if isinstance(bits, np.random.PCG64 | np.random.PCG64DXSM):
+            state = {"state": int.from_bytes(words[:16], "little"), "inc": int.from_bytes(words[16:32], "little") | 1}
+            restore({"bit_generator": type(bits).__name__, "state": state, "has_uint32": 0, "uinteger": 0})
+        else:
+            restore(type(bits)(int.from_bytes(words[:16], "little")).state)
+
+    return Keyed(lambda: bits.state, restore, start)
+
+
+def _keyed(held: Any) -> Keyed | None:
+    if isinstance(held, random.Random) and not isinstance(held, random.SystemRandom):
+        return Keyed(held.getstate, held.setstate, lambda w: held.setstate((3, (*struct.unpack("624I", w), 0), None)))
+    if isinstance(held, np.random.RandomState):
+        return Keyed(held.get_state, held.set_state, lambda w: held.set_state(("MT19937", np.frombuffer(w, "u4"), 0)))
+    if isinstance(held, np.random.BitGenerator):
+        return _keyed_bits(held)
+    if (torch := sys.modules.get("torch")) and isinstance(held, torch.Generator):
+        return Keyed(held.get_state, held.set_state, lambda w: held.manual_seed(int.from_bytes(w[:8], "little")))
+    return None
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)
+
+
+def _parts(held: Any) -> Iterator[tuple[object, Any]]:
+    """What `held` refers to, each under a name that is the same in every process."""
+    if isinstance(held, types.FunctionType):
+        if is_users(held):
+            for name, cell in zip(held.__code__.co_freevars, held.__closure__ or (), strict=True):
+                if cell != types.CellType():
+                    yield name, cell.cell_contents
+            yield from ((name, held.__globals__.get(name)) for name in _names(held.__code__))
+            yield from (("defaults", held.__defaults__), ("keywords", held.__kwdefaults__))
+    elif isinstance(held, types.MethodType | types.BuiltinMethodType) or type(held).__name__.startswith("cython"):
+        yield from (("self", getattr(held, "__self__", None)), ("function", getattr(held, "__func__", None)))
+    elif isinstance(held, functools.partial):
+        yield from (("function", held.func), ("args", held.args), ("keywords", held.keywords))
+    elif isinstance(held, np.random.Generator):
+        yield "bits", held.bit_generator
+    elif isinstance(held, dict):
+        yield from enumerate(itertools.islice(dict.values(held), _ITEMS))
+    elif type(held) in (list, tuple):
+        yield from enumerate(held[:_ITEMS])
+    else:
+        yield from list(getattr(held, "__dict__", {}).items())
+        for kind in held.__mro__[1:] if isinstance(held, type) else type(held).__mro__:
+            if kind.__module__ != "builtins":
+                yield kind.__name__, kind
+                slots = (name for name, slot in vars(kind).items() if isinstance(slot, types.MemberDescriptorType))
+                yield from ((name, getattr(held, name, None)) for name in slots)
+
+
+def find(callables: list[Any]) -> list[tuple[str, Keyed]]:
+    """Each generator with its path. Torch's global one is among them, and the other two global ones are not."""
+    pending: deque[tuple[str, Any, int]] = deque((str(index), held, 0) for index, held in enumerate(callables))
+    if torch := sys.modules.get("torch"):
+        pending.appendleft(("torch", torch.default_generator, 0))
+    seen = {id(held): held for held in (getattr(random.random, "__self__", None), np.random.mtrand._rand)}
+    found = []
+    while pending and len(seen) < _OBJECTS:
+        path, held, depth = pending.popleft()
+        if id(held) in seen or isinstance(held, _PLAIN):
+            continue
+        seen[id(held)] = held
+        if keyed := _keyed(held):
+            found.append((path, keyed))
+        elif depth < _DEPTH:
+            pending.extend((f"{path}.{name}", part, depth + 1) for name, part in _parts(held))
+    return found
+
+
+def required_arguments(function: Callable[..., Any]) -> int:
+    """How many columns a function takes, for when the plan cannot tell."""
+    parameters = inspect.signature(function).parameters.values()
+    return max(1, sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in parameters))
