@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import CORES, best_rate, heading, in_child, serve_child, table
+from PIL import Image
 
 BATCH = 256
 
@@ -31,13 +32,11 @@ def mask_tokens(ids):
 
 
 def shrink(pixels):
-    from PIL import Image
-
     return np.asarray(Image.fromarray(pixels).resize((64, 64), Image.Resampling.BILINEAR))
 
 
 def pictures():
-    return np.random.default_rng(0).integers(256, size=(2048, 160, 160, 3), dtype=np.uint8)
+    return np.random.default_rng(0).integers(256, size=(8192, 160, 160, 3), dtype=np.uint8)
 
 
 def data_loader(array, function):

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use crate::{Array, Buffer, BufferMut, DType, Shape, Value};
 
+/// Larger rows are not worth copying together before they are stacked.
+const LARGEST_PACKED: usize = 4096;
+
 #[derive(Clone, Debug)]
 pub enum Column {
     Dense(Dense),
@@ -151,11 +154,11 @@ impl Column {
         Column::Values(parts.flat_map(|(column, rows)| rows.map(|row| column.value(row))).collect())
     }
 
-    /// The rows at `indexes`. Dense rows are copied and other values are shared.
+    /// The rows at `indexes`. Small dense rows are copied, and any others are shared until they are stacked.
     pub fn gather(&self, indexes: &[usize]) -> Column {
         let dense = match self {
-            Column::Dense(dense) => dense,
-            Column::Values(values) => return Column::Values(indexes.iter().map(|&row| values[row].clone()).collect()),
+            Column::Dense(dense) if dense.row_bytes <= LARGEST_PACKED => dense,
+            _ => return Column::Values(indexes.iter().map(|&row| self.value(row)).collect()),
         };
         let bytes = indexes.len() * dense.row_bytes;
         let mut data = BufferMut::with_capacity(bytes);
@@ -182,10 +185,8 @@ fn copy_rows(data: &[u8], size: usize, indexes: &[usize], out: &mut [MaybeUninit
 }
 
 impl From<Vec<Value>> for Column {
-    /// Dense if the values are small arrays of one dtype and shape. Large ones are not worth a copy before they are
-    /// stacked.
+    /// Dense if the values are small arrays of one dtype and shape.
     fn from(values: Vec<Value>) -> Column {
-        const LARGEST_PACKED: usize = 1024;
         let Some(Value::Array(first)) = values.first() else { return Column::Values(values) };
         let mut data = BufferMut::default();
         if values.len() > 1 && first.data().len() <= LARGEST_PACKED {

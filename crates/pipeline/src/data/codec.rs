@@ -15,6 +15,8 @@ const BYTES: u8 = 2;
 const NULL: u8 = 3;
 const OBJECT: u8 = 4;
 const ITEMS: u8 = 5;
+/// An array, as its place in a buffer that both sides have.
+const INHERITED: u8 = 6;
 const ITEM_TYPES: [ItemType; 3] = [ItemType::Text, ItemType::Bytes, ItemType::Object];
 
 /// An object or an exception as the host packed it, to be unpacked when it is used.
@@ -76,12 +78,24 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-pub fn write_values(row: &Values, out: &mut Vec<u8>) -> Result<()> {
+pub fn write_values(row: &Values, inherited: &[Buffer], out: &mut Vec<u8>) -> Result<()> {
     write_bytes(row.key.as_ref().map_or(&[], |key| bytemuck::bytes_of(&key.0)), out);
     write_count(row.names.len(), out);
     row.names.iter().for_each(|name| write_bytes(name.as_bytes(), out));
     write_count(row.values.len(), out);
-    row.values.iter().try_for_each(|value| write_value(value, out))
+    row.values.iter().try_for_each(|value| {
+        let Value::Array(array) = value else { return write_value(value, out) };
+        let Some(index) = inherited.iter().position(|buffer| buffer.as_ptr_range().contains(&array.data().as_ptr()))
+        else {
+            return write_value(value, out);
+        };
+        out.extend([INHERITED, array.dtype() as u8]);
+        write_shape(array.shape(), out);
+        [index, array.data().as_ptr().addr() - inherited[index].as_ptr().addr()]
+            .into_iter()
+            .for_each(|count| write_count(count, out));
+        Ok(())
+    })
 }
 
 fn damaged() -> Error {
@@ -126,12 +140,18 @@ fn read_item(kind: u8, bytes: &mut &[u8]) -> Result<Value> {
     })
 }
 
-pub fn read_value(bytes: &mut &[u8]) -> Result<Value> {
+pub fn read_value(bytes: &mut &[u8], inherited: &[Buffer]) -> Result<Value> {
     match read_byte(bytes)? {
-        ARRAY => {
+        kind @ (ARRAY | INHERITED) => {
             let dtype = *DType::ALL.get(usize::from(read_byte(bytes)?)).ok_or_else(damaged)?;
             let (shape, size) = read_shape(bytes, dtype.size())?;
-            Ok(Array::new(dtype, &shape, Buffer::copy_of(bytes.split_off(..size).ok_or_else(damaged)?)).into())
+            let data = if kind == ARRAY {
+                Buffer::copy_of(bytes.split_off(..size).ok_or_else(damaged)?)
+            } else {
+                let (buffer, start) = (inherited.get(read_count(bytes)?).ok_or_else(damaged)?, read_count(bytes)?);
+                buffer.slice(start..start + size)
+            };
+            Ok(Array::new(dtype, &shape, data).into())
         }
         ITEMS => {
             let item_type = *ITEM_TYPES.get(usize::from(read_byte(bytes)?)).ok_or_else(damaged)?;
@@ -146,12 +166,16 @@ pub fn read_value(bytes: &mut &[u8]) -> Result<Value> {
     }
 }
 
-pub fn read_values(bytes: &mut &[u8]) -> Result<Values> {
+pub fn read_values(bytes: &mut &[u8], inherited: &[Buffer]) -> Result<Values> {
     let key = bytemuck::try_pod_read_unaligned(read_bytes(bytes)?).ok().map(RowKey);
     let name = |bytes: &mut &[u8]| Ok(String::from_utf8_lossy(read_bytes(bytes)?).into_owned());
     let names = match read_count(bytes)? {
         0 => Default::default(),
         count => (0..count).map(|_| name(bytes)).collect::<Result<_>>()?,
     };
-    Ok(Values { names, values: (0..read_count(bytes)?).map(|_| read_value(bytes)).collect::<Result<_>>()?, key })
+    Ok(Values {
+        names,
+        values: (0..read_count(bytes)?).map(|_| read_value(bytes, inherited)).collect::<Result<_>>()?,
+        key,
+    })
 }

@@ -9,6 +9,7 @@ use super::{Callback, OnError, Values, Workers};
 use crate::data::{RowWriter, Rows, Table};
 use crate::exec::{Context, Cost, Notes, on_pool};
 use crate::random::{Keys, RowKey};
+use crate::sources::Slices;
 use crate::{Dataset, Error, Result};
 
 /// A function in its place in a plan, for one pass.
@@ -32,7 +33,13 @@ impl Caller {
         node: &Dataset,
     ) -> Result<Caller> {
         if function.uses_workers() && function.workers.get().is_none() {
-            _ = function.workers.set(Arc::new(Workers::start(&*function.function, function.placement.workers)?));
+            let mut inherited = Vec::new();
+            node.walk(&mut |stage| inherited.extend(stage.stage_as().into_iter().flat_map(Slices::buffers)));
+            _ = function.workers.set(Arc::new(Workers::start(
+                &*function.function,
+                function.placement.workers,
+                inherited,
+            )?));
         }
         let (keys, workers) = (cx.keys(node.id(), node.facts().numbering), function.workers.get().cloned());
         Ok(Caller { stage, function: function.clone(), on_error, keys, notes: node.notes().clone(), workers })

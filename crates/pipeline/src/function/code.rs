@@ -5,12 +5,12 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use penstock_array::{Column, Value};
+use penstock_array::{Array, Column, Shape, Value};
 use penstock_compiler::{Summary, Types};
 use penstock_formats::Checksum;
-use penstock_graph::{Attr, Graph, compare};
+use penstock_graph::{Attr, Effects, Graph, Node, RETURN, ValueId, compare};
 use penstock_runtime::random::{Draws, Generators};
-use penstock_runtime::{self as runtime, Context, ErrorKind, NdArray, Supervisor};
+use penstock_runtime::{self as runtime, Context, Def, ErrorKind, NdArray, Supervisor};
 use smallvec::SmallVec;
 
 use super::results::{Results, as_array, column_value};
@@ -29,6 +29,10 @@ pub(crate) struct Code {
     draws: Draws,
     /// The arguments that it may write, and so gets a copy of.
     writes: Vec<bool>,
+    /// The arguments for which a NumPy scalar does as well as an array with no axes. It then lives in a register.
+    takes_scalar: Vec<bool>,
+    /// Whether it only applies ufuncs to its arguments and to numbers, so that it can be given whole columns.
+    is_elementwise: bool,
 }
 
 /// Stops a long call when its rows are no longer wanted, or on Ctrl-C.
@@ -59,6 +63,35 @@ fn supervised<T>(work: impl FnOnce(&mut Context) -> Option<T>) -> Result<Option<
     stopped.map_or(Ok(result), Err)
 }
 
+fn is_ufunc(node: &Node) -> bool {
+    Def::of(node.op()).is_some_and(|def| def.is_ufunc && def.in_place_of.is_none())
+}
+
+fn is_elementwise(graph: &Graph) -> bool {
+    let fits = |node: &Node| match node.results().first().and_then(|result| graph.constant(*result)) {
+        Some(Attr::Array(array)) => array.shape().is_empty(),
+        Some(constant) => {
+            matches!(constant, Attr::Bool(_) | Attr::Int(_) | Attr::Float(_)) || graph.use_count(node.id()) == 0
+        }
+        None => node.op() == &RETURN || (is_ufunc(node) && node.op() != &runtime::ops::POW),
+    };
+    graph.nodes().all(fits)
+}
+
+/// For each input, whether it is only an operand of ufuncs, which treat a scalar and an array with no axes alike.
+fn takes_scalars(graph: &Graph) -> Vec<bool> {
+    // A scalar repeats a list that an array would multiply, and the two have different short cuts for powers.
+    let is_numeric = |value: &ValueId| match (graph.constant(*value), graph.producer(*value)) {
+        (Some(constant), _) => matches!(constant, Attr::Bool(_) | Attr::Int(_) | Attr::Float(_) | Attr::Array(_)),
+        (None, producer) => producer.is_none_or(|node| is_ufunc(node) || node.op().effects.has(Effects::DRAWS)),
+    };
+    let treats_alike = |user| match graph.node(user) {
+        node if node.op() == &runtime::ops::MULTIPLY => node.inputs().iter().all(is_numeric),
+        node => is_ufunc(node) && node.op() != &runtime::ops::POW,
+    };
+    graph.inputs().iter().map(|&input| graph.users(input).all(treats_alike)).collect()
+}
+
 impl Code {
     pub fn new(steps: Vec<Graph>, parameters: &Parameters) -> Result<Code> {
         let summaries: Vec<Summary> =
@@ -74,6 +107,10 @@ impl Code {
         }
         let later_writes = summaries[1..].iter().any(|summary| summary.writes_input.contains(&true));
         Ok(Code {
+            takes_scalar: takes_scalars(&steps[0]),
+            is_elementwise: steps.len() == 1
+                && matches!(parameters, Parameters::Columns(_))
+                && is_elementwise(&steps[0]),
             writes: summaries[0].writes_input.iter().map(|writes| *writes || later_writes).collect(),
             draws: Draws {
                 numpy: summaries.iter().any(|it| it.draws.numpy),
@@ -150,6 +187,9 @@ impl Code {
         let bytes = &dense.data()[dense.span(row..row + 1)];
         Some(if let Parameters::Index = self.parameters {
             runtime::Value::Int(i64::from_le_bytes(bytes.try_into().ok()?))
+        } else if dense.shape().is_empty() && *self.takes_scalar.get(index)? {
+            // SAFETY: the bytes are one element of the dtype.
+            unsafe { runtime::Number::read(dense.dtype(), bytes.as_ptr()) }.value()
         } else if *self.writes.get(index)? {
             NdArray::from_bytes(dense.dtype(), dense.shape(), bytes).ok()?.into()
         } else {
@@ -177,8 +217,30 @@ impl Code {
         Some(result)
     }
 
+    /// Every row in one call, if the columns have one shape and the function gives a column of it.
+    fn run_on_columns(&self, cx: &mut Context, table: &Table) -> Option<Table> {
+        let Some(Column::Dense(first)) = table.columns.first() else { return None };
+        let shape: Shape = [table.rows].into_iter().chain(first.shape().iter().copied()).collect();
+        let whole = |column: &Column| match column {
+            Column::Dense(dense) if dense.shape() == first.shape() => {
+                Some(NdArray::shared(&Array::new(dense.dtype(), &shape, dense.data().clone())).into())
+            }
+            _ => None,
+        };
+        let result = self.steps[0].call(cx, &table.columns.iter().map(whole).collect::<Option<Arguments>>()?).ok()?;
+        let column = Column::from_slices(&column_value(cx, &result).filter(|value| *value.shape() == *shape)?)?;
+        Some(Table::new(Default::default(), vec![column], table.rows))
+    }
+
     /// Writes the results of the rows from `first` on, up to the first that fails.
     pub fn run(&self, table: &Table, first: usize, key: impl Fn(usize) -> RowKey, out: &mut RowWriter) -> Result<()> {
+        if self.is_elementwise
+            && first == 0
+            && let Some(results) = supervised(|cx| self.run_on_columns(cx, table))?
+        {
+            out.append(results.into());
+            return Ok(());
+        }
         let row_major = |column: &Column| {
             let Column::Dense(dense) = column else { return Vec::new() };
             (1..=dense.shape().len())

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use penstock_array::Buffer;
 use penstock_formats::DataError;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -34,6 +35,8 @@ pub(crate) struct Workers {
     workers: Vec<Worker>,
     threads: Option<Arc<ThreadPool>>,
     parent: Process,
+    /// Memory that the workers have too, so that an array in it need not be sent.
+    inherited: Vec<Buffer>,
 }
 
 /// Replaces `message` by the next one from `socket`.
@@ -59,15 +62,17 @@ fn send(
 }
 
 impl Workers {
-    pub fn start(function: &dyn Function, count: usize) -> Result<Workers> {
-        let mut started = Workers { workers: Vec::new(), threads: None, parent: Process::current() };
+    pub fn start(function: &dyn Function, count: usize, inherited: Vec<Buffer>) -> Result<Workers> {
+        let mut started = Workers { workers: Vec::new(), threads: None, parent: Process::current(), inherited };
         let (count, parent) = (count.min(MOST_WORKERS), std::process::id());
         for _ in 0..count {
             let (ours, theirs) = UnixStream::pair()?;
             match host().fork()? {
                 0 => {
                     drop(ours);
-                    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| serve(function, theirs, parent)));
+                    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                        serve(function, theirs, parent, &started.inherited)
+                    }));
                     // SAFETY: it ends this process, without running the exit handlers that belong to the parent.
                     unsafe { libc::_exit(0) }
                 }
@@ -93,12 +98,14 @@ impl Workers {
     pub fn call(&self, rows: impl ExactSizeIterator<Item = Values>) -> Result<Vec<Result<Values>>> {
         let (worker, count) = (&self.workers[self.threads().current_thread_index().unwrap_or(0)], rows.len());
         let (socket, buffer) = &mut *lock(&worker.socket);
-        let sent = send(socket, buffer, |out| rows.into_iter().try_for_each(|row| codec::write_values(&row, out)))?;
+        let sent = send(socket, buffer, |out| {
+            rows.into_iter().try_for_each(|row| codec::write_values(&row, &self.inherited, out))
+        })?;
         sent.and_then(|()| receive(socket, buffer)).map_err(|_| worker.death())?;
         let mut reply = &buffer[..];
         let outcome = |_| {
             Ok(match codec::read_byte(&mut reply)? {
-                RESULTS => Ok(codec::read_values(&mut reply)?),
+                RESULTS => Ok(codec::read_values(&mut reply, &[])?),
                 EXCEPTION => Err(Error::function(Packed(codec::read_bytes(&mut reply)?.to_vec()))),
                 _ => Err(DataError::new(String::from_utf8_lossy(codec::read_bytes(&mut reply)?)).into()),
             })
@@ -125,7 +132,7 @@ impl Worker {
     }
 }
 
-fn serve(function: &dyn Function, mut socket: UnixStream, parent: u32) -> Result<()> {
+fn serve(function: &dyn Function, mut socket: UnixStream, parent: u32, inherited: &[Buffer]) -> Result<()> {
     // The socket alone would not tell, if the function is stuck or a sibling has inherited the other end.
     std::thread::spawn(move || {
         while std::os::unix::process::parent_id() == parent {
@@ -142,8 +149,9 @@ fn serve(function: &dyn Function, mut socket: UnixStream, parent: u32) -> Result
             while !rows.is_empty() {
                 let start = out.len();
                 out.push(RESULTS);
-                if let Err(error) =
-                    function.call(codec::read_values(&mut rows)?).and_then(|results| codec::write_values(&results, out))
+                if let Err(error) = function
+                    .call(codec::read_values(&mut rows, inherited)?)
+                    .and_then(|results| codec::write_values(&results, &[], out))
                 {
                     out.truncate(start);
                     let (kind, bytes) = match &error {

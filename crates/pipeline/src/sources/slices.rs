@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use penstock_array::{Column, Value, format_shape};
+use penstock_array::{Buffer, Column, Value, format_shape};
 use penstock_formats::Checksum;
 
 use super::Selection;
@@ -31,6 +31,15 @@ impl Dataset {
         }
         let data = Shared::new("arrays", Arc::new(Table::new(names.clone(), columns, rows)));
         selection.of_indexed(&Dataset::new(Slices { data, columns: names }, vec![])?, true)
+    }
+}
+
+impl Slices {
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        self.data
+            .columns
+            .iter()
+            .filter_map(|column| if let Column::Dense(dense) = column { Some(dense.data().clone()) } else { None })
     }
 }
 

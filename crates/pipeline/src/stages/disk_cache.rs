@@ -167,7 +167,7 @@ fn decode(rows: &Rows, paths: &[PathBuf], names: &Names) -> Rows {
                 if codec::read_byte(&mut bytes)? == HOLE {
                     return Ok(Err(Error::data(String::from_utf8_lossy(codec::read_bytes(&mut bytes)?))));
                 }
-                names.iter().map(|_| codec::read_value(&mut bytes)).collect::<Result<Values>>().map(Ok)
+                names.iter().map(|_| codec::read_value(&mut bytes, &[])).collect::<Result<Values>>().map(Ok)
             };
             match read() {
                 Ok(Ok(values)) => decoded.push(Values { names: names.clone(), ..values }),

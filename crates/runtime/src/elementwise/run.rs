@@ -176,6 +176,18 @@ pub(crate) fn copy_into(cx: &mut Context, out: &NdArray, value: &Value) -> Resul
                 return cx.work(out.size() / 8);
             }
         }
+        _ if let Some(number) = value.number().filter(|number| number.num.dtype() == out.dtype())
+            && out.is_contiguous()
+            && out.is_writable()
+            && out.size() < 1 << 16 =>
+        {
+            penstock_array::with_element!(out.dtype(), T => {
+                let element: [u8; size_of::<T>()] = std::array::from_fn(|byte| number.bits.to_le_bytes()[byte]);
+                // SAFETY: the array is a run of this many elements.
+                unsafe { std::slice::from_raw_parts_mut(out.data().cast(), out.size()) }.fill(std::mem::MaybeUninit::new(element));
+            });
+            return cx.work(out.size() / 8);
+        }
         _ => {}
     }
     Plan::copy(value, out.dtype()).run_into(cx, std::slice::from_ref(value), out)

@@ -40,13 +40,6 @@ pub struct Generators {
 }
 
 impl Twister {
-    /// A float in `[0, 1)` with 53 random bits, which both libraries build alike.
-    #[inline]
-    pub(crate) fn uniform(&mut self) -> f64 {
-        let (high, low) = (self.word() >> 5, self.word() >> 6);
-        (f64::from(high) * f64::from(1 << 26) + f64::from(low)) / (1u64 << 53) as f64
-    }
-
     /// NumPy's normal draw, by the polar method. Each pair of uniforms gives two.
     pub(crate) fn polar_normal(&mut self) -> f64 {
         self.gauss.take().unwrap_or_else(|| {
