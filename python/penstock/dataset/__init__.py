@@ -1,7 +1,7 @@
 """Sources and stages for input pipelines: `import penstock.dataset as ds`."""
 
 from penstock._native.dataset import BatchInfo, Iterator, Stats
-from penstock.dataset import config
+from penstock.dataset import config, transforms
 from penstock.dataset.dataset import Dataset, zip
 from penstock.dataset.samplers import (
     DistributedSampler,
@@ -34,5 +34,6 @@ __all__ = [
     "TFRecordDataset",
     "WeightedRandomSampler",
     "config",
+    "transforms",
     "zip",
 ]
