@@ -1,4 +1,7 @@
-"""Shuffles and batches TFRecord files, and shows how fast. With no arguments it writes some files to read."""
+"""Masks tokens with a plain Python loop over TFRecord files, and shows how fast, compiled and not.
+
+With no arguments it writes some files to read. Given your own, it masks their first list of integers.
+"""
 
 import sys
 import time
@@ -9,7 +12,18 @@ import numpy as np
 import penstock.dataset as ds
 from penstock import DataError
 
-SECONDS = 3
+SECONDS = 2
+MASK = 103
+
+
+def mask_tokens(ids):
+    masked = ids.copy()
+    for i in range(len(ids)):
+        if ids[i] == 0:
+            break
+        if np.random.random() < 0.15:
+            masked[i] = MASK
+    return masked
 
 
 def write_sentences(folder):
@@ -32,11 +46,17 @@ def rows_per_second(batches):
 
 
 def main(files):
-    batches = ds.TFRecordDataset(files or write_sentences(Path(".data/demo"))).padded_batch(256)
-    print(batches.explain())
-    for name, array in next(batches.create_dict_iterator()).items():
-        print(f"{name}: {array.dtype} {array.shape}")
-    print(f"\n{rows_per_second(batches):,.0f} rows a second on {ds.config.get_num_parallel_workers()} threads")
+    rows = ds.TFRecordDataset(files or write_sentences(Path(".data/demo")))
+    tokens = [name for name, dtype in zip(rows.get_col_names(), rows.output_types(), strict=False) if dtype == np.int64]
+    pipelines = {"reading alone": rows.padded_batch(256)}
+    if tokens:
+        pipelines["masking in Python"] = rows.map(mask_tokens, tokens[0], compile=False).padded_batch(256)
+        pipelines["masking compiled"] = rows.map(mask_tokens, tokens[0]).padded_batch(256)
+    *_, fullest = pipelines.values()
+    print(fullest.explain())
+    print(f"Rows a second, on {ds.config.get_num_parallel_workers()} threads:")
+    for name, batches in pipelines.items():
+        print(f"  {name:20}{rows_per_second(batches):>12,.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,14 @@ def test_a_function_that_cannot_compile_says_why():
         ds.RangeDataset(2).map(noisy, compile=True)
 
 
+def test_column_types_decide_what_compiles():
+    def pick(x):
+        return x[x > 0] if x.ndim == 1 else x[0]
+
+    assert "compiled" in ds.NumpySlicesDataset(np.ones((2, 3))).batch(2).map(pick, compile=True).explain()
+    assert "runs in Python" in ds.NumpySlicesDataset(np.ones((2, 3))).rename("column_0", "x").map(pick).explain()
+
+
 def test_a_function_that_changes_shared_state_runs_in_python():
     counts = np.zeros(1, int)
 

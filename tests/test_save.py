@@ -69,6 +69,10 @@ def test_a_failed_save_leaves_the_folder_as_it_was(tmp_path, bad, error, message
 
 
 def test_bad_destinations_are_refused(tmp_path):
+    for _ in range(2):
+        ds.RangeDataset(4).save(tmp_path / "parts.tfrecord", 3)
+    with pytest.raises(ValueError, match="parts-00000-of-00003.tfrecord.* another number of files"):
+        ds.RangeDataset(4).save(tmp_path / "parts.tfrecord", 2)
     with pytest.raises(FileNotFoundError, match="missing"):
         ds.RangeDataset(1).save(tmp_path / "missing" / "a.tfrecord")
     with pytest.raises(ValueError, match="cannot end in"):

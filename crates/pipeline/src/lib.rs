@@ -32,7 +32,7 @@ pub use data::codec::Packed;
 pub use data::{Names, Row};
 pub use error::{Cause, Error, Result};
 pub use exec::Process;
-pub use function::{Callback, Compile, Function, OnError, Parameters, Placement, Values};
+pub use function::{ArrayType, Callback, Compile, Function, OnError, Parameters, Placement, Values};
 pub use host::{Host, set_host};
 pub use iterator::{Epochs, RowIterator};
 pub use penstock_formats::example::Schema;

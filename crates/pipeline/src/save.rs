@@ -122,6 +122,23 @@ fn part_names(path: &Path, count: usize) -> Result<Vec<PathBuf>> {
         .any(|other| suffix.to_lowercase().starts_with(other));
     ensure!(!other_format, "save writes TFRecord files, so the name cannot end in {suffix:?}; use \".tfrecord\"");
     let part = |index| path.with_file_name(format!("{stem}-{index:05}-of-{count:05}{suffix}"));
+    // A pattern for the new parts would match those of an earlier save into another number of files.
+    let is_stale = |other: &String| {
+        let numbers =
+            other.strip_prefix(stem).and_then(|rest| rest.strip_prefix('-')?.strip_suffix(suffix)?.split_once("-of-"));
+        numbers.is_some_and(|(index, total)| {
+            index.parse::<usize>().is_ok() && total.parse().is_ok_and(|total: usize| total != count)
+        })
+    };
+    let names = std::fs::read_dir(folder_of(path))
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    if let Some(stale) = names.filter(is_stale).min() {
+        return Err(Error::Value(format!(
+            "{stale:?} is from a save into another number of files; remove those, or choose another name"
+        )));
+    }
     Ok(if count == 1 { vec![path.to_owned()] } else { (0..count).map(part).collect() })
 }
 

@@ -239,14 +239,20 @@ class Dataset:
         """One epoch, as a list of tensors for each row."""
         return self._plan.iterate(self, Tensor, False, None, None)
 
-    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False) -> Iterator:
-        """Yields a dict of tensors for each row, or of plain arrays. Each `for` over it is one epoch."""
+    def create_dict_iterator(self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = True) -> Iterator:
+        """Yields a dict of tensors for each row, or of plain arrays. Each `for` over it is one epoch.
+
+        `do_copy` is MindSpore's, and has no effect: each array is yours to keep and to write.
+        """
         return self._plan.iterate(self, np.ndarray if output_numpy else Tensor, True, None, num_epochs)
 
     def create_tuple_iterator(
-        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False
+        self, columns: Columns | None = None, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = True
     ) -> Iterator:
-        """Yields a list of tensors for each row, or of plain arrays. Each `for` over it is one epoch."""
+        """Yields a list of tensors for each row, or of plain arrays. Each `for` over it is one epoch.
+
+        `do_copy` is MindSpore's, and has no effect: each array is yours to keep and to write.
+        """
         return self._plan.iterate(self, np.ndarray if output_numpy else Tensor, False, columns, num_epochs)
 
     def set_epoch(self, epoch: int) -> None:

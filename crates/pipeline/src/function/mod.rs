@@ -8,7 +8,7 @@ mod workers;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use penstock_array::Value;
+use penstock_array::{DType, Value};
 use penstock_graph::Graph;
 use smallvec::SmallVec;
 
@@ -44,11 +44,17 @@ impl FromIterator<Value> for Values {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArrayType {
+    pub dtype: DType,
+    pub rank: usize,
+}
+
 /// What a stage passes to its function.
 #[derive(Clone, Debug)]
 pub enum Parameters {
-    /// This many columns, if that is known before the first row.
-    Columns(Option<usize>),
+    /// Columns, with as much as is known of their number and types before the first row.
+    Columns(Option<Vec<Option<ArrayType>>>),
     /// A dict of every column.
     Named,
     /// One index, as an integer and not an array.

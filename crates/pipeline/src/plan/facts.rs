@@ -1,7 +1,10 @@
 //! What is known about a dataset's rows without running it.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::Dataset;
-use crate::{Callback, Names};
+use crate::{ArrayType, Callback, Names, Parameters};
 
 /// The rows of this shard, and of the shortest and the longest shard. Without shards the three are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +103,8 @@ impl Numbering {
 #[derive(Clone, Default)]
 pub struct Facts {
     pub columns: Option<Names>,
+    /// The columns that are known to be arrays of one dtype and rank.
+    pub arrays: Arc<HashMap<String, ArrayType>>,
     /// Some rows may be skipped ones.
     pub holes: bool,
     /// A user's function is called on the consumer's thread, so rows should not be asked for early.
@@ -139,6 +144,24 @@ impl Facts {
             facts.permutations = facts.permutations.max(other.permutations);
         }
         facts
+    }
+
+    pub fn set_arrays(&mut self, arrays: impl IntoIterator<Item = (String, ArrayType)>) {
+        self.arrays = Arc::new(arrays.into_iter().collect());
+    }
+
+    /// For a stage that gives each column one axis more, or one fewer.
+    pub fn add_axes(&mut self, axes: isize) {
+        let changed = |(name, array): (&String, &ArrayType)| {
+            Some((name.clone(), ArrayType { rank: array.rank.checked_add_signed(axes)?, ..*array }))
+        };
+        self.arrays = Arc::new(self.arrays.iter().filter_map(changed).collect());
+    }
+
+    /// What a function is passed for `columns`, which default to all.
+    pub fn parameters(&self, columns: Option<&[String]>) -> Parameters {
+        let columns = columns.or(self.columns.as_deref());
+        Parameters::Columns(columns.map(|names| names.iter().map(|name| self.arrays.get(name).copied()).collect()))
     }
 
     /// For a stage that calls a user's function.

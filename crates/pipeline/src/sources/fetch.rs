@@ -73,6 +73,7 @@ impl Stage for Fetch {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
         let (positions, data) = (inputs[0].facts(), inputs[1].facts());
         (facts.columns, facts.batched, facts.steps) = (data.columns.clone(), data.batched, positions.steps);
+        facts.arrays = data.arrays.clone();
         facts.calls = positions.calls || (data.calls && !is_cache(&inputs[1]));
         facts.effects = positions.effects || (data.effects && !is_cache(&inputs[1]));
     }

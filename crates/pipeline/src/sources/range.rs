@@ -9,7 +9,7 @@ use crate::data::{Names, Rows, Table};
 use crate::error::ensure;
 use crate::exec::{Context, Indexed, Lazy, Stop, Stream};
 use crate::plan::{Facts, Length, Stage, stage};
-use crate::{Dataset, Result};
+use crate::{ArrayType, Dataset, Result};
 
 stage! { RANGE: struct Range(exactly 0) { start: i64, stop: i64, step: i64 } }
 
@@ -37,6 +37,7 @@ impl Range {
 impl Stage for Range {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         facts.columns = Some(self.numbers().names);
+        facts.set_arrays([("value".into(), ArrayType { dtype: DType::I64, rank: 0 })]);
     }
 
     fn length(&self, _: &[Length], _: &[Dataset]) -> Length {

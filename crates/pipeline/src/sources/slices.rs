@@ -11,7 +11,7 @@ use crate::error::ensure;
 use crate::exec::{Context, Indexed, Lazy};
 use crate::plan::{Facts, Length, Shared, Stage, stage};
 use crate::stages::check_names;
-use crate::{Dataset, Error, Result};
+use crate::{ArrayType, Dataset, Error, Result};
 
 stage! { SLICES: struct Slices(exactly 0) { data: Shared<Table>, columns: Names } }
 
@@ -43,9 +43,32 @@ impl Slices {
     }
 }
 
+fn array_type(column: &Column) -> Option<ArrayType> {
+    let of = |value: &Value| {
+        if let Value::Array(array) = value {
+            Some(ArrayType { dtype: array.dtype(), rank: array.shape().len() })
+        } else {
+            None
+        }
+    };
+    match column {
+        Column::Dense(dense) => Some(ArrayType { dtype: dense.dtype(), rank: dense.shape().len() }),
+        Column::Values(values) => {
+            of(values.first()?).filter(|first| values.iter().all(|value| of(value) == Some(*first)))
+        }
+    }
+}
+
 impl Stage for Slices {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         facts.columns = Some(self.columns.clone());
+        facts.set_arrays(
+            self.data
+                .names
+                .iter()
+                .zip(&self.data.columns)
+                .filter_map(|(name, column)| Some((name.clone(), array_type(column)?))),
+        );
     }
 
     fn length(&self, _: &[Length], _: &[Dataset]) -> Length {
@@ -103,7 +126,11 @@ impl Indexed for Sliced {
     fn get(&self, indexes: &[u64]) -> Result<Rows> {
         let in_pass = |&index: &u64| if index < self.rows() { index } else { index % self.rows() } as usize;
         let rows: Vec<usize> = indexes.iter().map(in_pass).collect();
-        let columns = self.columns.iter().map(|&column| self.data.columns[column].gather(&rows)).collect();
+        // Rows in order are not copied until they are stacked.
+        let run =
+            rows.first().filter(|_| rows.is_sorted_by(|a, b| a + 1 == *b)).map(|&first| first..first + rows.len());
+        let pick = |column: &Column| run.clone().map_or_else(|| column.gather(&rows), |run| column.slice(run));
+        let columns = self.columns.iter().map(|&column| pick(&self.data.columns[column])).collect();
         Ok(Table::new(self.names.clone(), columns, rows.len()).into())
     }
 }

@@ -81,6 +81,7 @@ impl Stage for BucketBatch {
             facts.call(function);
         }
         facts.lose_positions(STAGE);
+        facts.add_axes(1);
         (facts.holes, facts.batched) = (false, true);
     }
 
@@ -88,8 +89,8 @@ impl Stage for BucketBatch {
         lengths[0].obscured()
     }
 
-    fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
-        Some(("length_function", Some(Parameters::Columns(Some(self.columns.len())))))
+    fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        Some(("length_function", Some(inputs[0].facts().parameters(Some(&self.columns)))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {

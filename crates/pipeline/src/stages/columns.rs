@@ -72,7 +72,13 @@ impl<S: Selects> Stage for S {
     }
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        facts.columns = facts.columns.take().and_then(|old| Some(self.select(&old).ok()?.0));
+        let (old, arrays) = (facts.columns.take().unwrap_or_default(), std::mem::take(&mut facts.arrays));
+        if let Ok((names, indexes)) = self.select(&old) {
+            facts.set_arrays(
+                names.iter().zip(indexes).filter_map(|(name, index)| Some((name.clone(), *arrays.get(&old[index])?))),
+            );
+            facts.columns = Some(names);
+        }
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {

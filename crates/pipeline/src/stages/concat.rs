@@ -27,6 +27,9 @@ impl Dataset {
 
 impl Stage for Concat {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
+        let in_all =
+            |(name, array): &(String, _)| inputs.iter().all(|input| input.facts().arrays.get(name) == Some(array));
+        facts.set_arrays((*facts.arrays).clone().into_iter().filter(in_all));
         let spread = |input: &Dataset| if let Steps::Within(spread) = input.facts().steps { spread } else { 0 };
         if let Steps::Within(1..) = facts.steps {
             facts.steps = match inputs.iter().all(|input| input.length().tally().is_some()) {

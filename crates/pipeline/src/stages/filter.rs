@@ -38,8 +38,7 @@ impl Stage for Filter {
     }
 
     fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
-        let columns = self.input_columns.as_ref().or(inputs[0].facts().columns.as_ref());
-        Some(("predicate", Some(Parameters::Columns(columns.map(|names| names.len())))))
+        Some(("predicate", Some(inputs[0].facts().parameters(self.input_columns.as_deref()))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {

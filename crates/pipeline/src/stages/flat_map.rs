@@ -26,6 +26,7 @@ impl Stage for FlatMap {
         facts.call(&self.function);
         facts.lose_positions("flat_map");
         // Nothing is known of the inner datasets.
+        facts.set_arrays([]);
         (facts.columns, facts.holes, facts.shuffled, facts.batched) = (None, true, true, false);
     }
 

@@ -198,11 +198,18 @@ impl Stage for Map {
             facts.call(&self.function);
         }
         facts.holes |= self.on_error == OnError::Skip;
+        let touched = self.touches().or_else(|| {
+            Some([facts.columns.as_ref()?.get(..1)?, self.output_columns.as_deref().unwrap_or_default()].concat())
+        });
+        let untouched = |name: &String| touched.as_ref().is_some_and(|touched| !touched.contains(name));
+        facts.set_arrays((*facts.arrays).clone().into_iter().filter(|(name, _)| untouched(name)));
         facts.columns = facts.columns.take().and_then(|old| Some(self.wiring(&old).ok()?.0.names));
     }
 
-    fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
-        Some(("function", Some(Parameters::Columns(Some(self.input_columns.as_ref().map_or(1, |names| names.len()))))))
+    fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
+        let facts = inputs[0].facts();
+        let first = [facts.columns.as_ref().and_then(|names| names.first()).cloned().unwrap_or_default()];
+        Some(("function", Some(facts.parameters(Some(self.input_columns.as_deref().unwrap_or(&first))))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
@@ -244,7 +251,7 @@ impl Stage for MapRows {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         facts.call(&self.function);
         facts.holes |= self.on_error == OnError::Skip;
-        facts.columns = None;
+        (facts.columns, facts.arrays) = Default::default();
     }
 
     fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {

@@ -21,6 +21,7 @@ impl Stage for Unbatch {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         facts.lose_positions("unbatch");
         facts.batched = false;
+        facts.add_axes(-1);
     }
 
     fn length(&self, lengths: &[Length], _: &[Dataset]) -> Length {

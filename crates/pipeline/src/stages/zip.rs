@@ -29,6 +29,7 @@ fn keys_of(node: &Dataset) -> Option<&Random> {
 impl Stage for Zip {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
         let columns: Option<Vec<&[String]>> = inputs.iter().map(|input| input.facts().columns.as_deref()).collect();
+        facts.set_arrays(inputs.iter().flat_map(|input| (*input.facts().arrays).clone()));
         facts.columns = columns.map(|columns| columns.concat().into());
     }
 

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use penstock_array::Value;
 use penstock_compiler::Types;
-use penstock_graph::Graph;
+use penstock_graph::{Dim, Graph, Type};
 use penstock_pipeline::{
-    self as pipeline, Error, Function, Items, Iterable, Names, Parameters, Placement, Shared, Values,
+    self as pipeline, ArrayType, Error, Function, Items, Iterable, Names, Parameters, Placement, Shared, Values,
 };
 use penstock_runtime::Ty;
 use pyo3::exceptions::{PyReferenceError, PyTypeError, PyValueError};
@@ -231,23 +231,30 @@ impl Function for Callable {
 
 /// The graph of each function, for as many arguments as the one before it returns.
 fn lower(py: Python<'_>, targets: &[Py<PyAny>], parameters: &Parameters) -> PyResult<Vec<Graph>> {
-    let (mut graphs, mut count) =
-        (Vec::new(), if let Parameters::Columns(count) = parameters { *count } else { Some(1) });
+    let mut graphs = Vec::new();
+    let mut known = if let Parameters::Columns(columns) = parameters { columns.clone() } else { Some(vec![None]) };
     for target in targets {
         let target = if let Parameters::Index = parameters {
             target.bind(py).getattr("__getitem__")?
         } else {
             target.bind(py).clone()
         };
-        let count_parameters =
+        let count =
             || py.import("penstock.dataset._generators")?.call_method1("required_arguments", (&target,))?.extract();
-        let arguments: Vec<_> =
-            (0..count.map_or_else(count_parameters, Ok)?).map(|_| (None, Argument::Input(Ty::Any))).collect();
+        // A column of scalars has no one type: the engine passes it in whichever form is quickest.
+        let input = |column: Option<ArrayType>| match column {
+            Some(ArrayType { dtype, rank: rank @ 1.. }) => {
+                Ty::from_type(&Type::Array(dtype, Some(vec![Dim::Unknown; rank].into())))
+            }
+            _ => Ty::Any,
+        };
+        let columns = known.map_or_else(|| count().map(|count| vec![None; count]), PyResult::Ok)?;
+        let arguments: Vec<_> = columns.into_iter().map(|column| (None, Argument::Input(input(column)))).collect();
         let graph = snapshot(&target, &arguments)?;
         let types = Types::infer(&graph, &Types::declared(&graph));
         penstock_compiler::check(&graph, &types).map_err(|error| crate::function::compile_error(py, &error))?;
-        count = match &types.result {
-            Ty::Tuple(items) => Some(items.len()),
+        known = match &types.result {
+            Ty::Tuple(items) => Some(vec![None; items.len()]),
             _ => None,
         };
         graphs.push(graph);

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use penstock_formats::tfrecord::{Block, Cursor, Record};
 use penstock_formats::{Compression, DataError};
 
-use super::{Files, TFRecord, warn_of_limit};
+use super::{Files, TFRecord, ending_its_file, warn_of_limit};
 use crate::data::{Body, Rows, Run};
 use crate::exec::{Context, Indexed, Stop, lock, running_totals};
 use crate::{Dataset, Error, OnError, Result};
@@ -35,7 +35,7 @@ fn scan(files: &Files, file: u32) -> Result<FileIndex> {
     loop {
         match reader.next_block() {
             Ok(Some(block)) => offsets.extend(block.records().iter().map(|record| record.next().offset)),
-            end => return Ok(FileIndex { offsets, fault: end.err().map(Error::from) }),
+            end => return Ok(FileIndex { offsets, fault: end.err().map(|error| ending_its_file(error.into())) }),
         }
     }
 }

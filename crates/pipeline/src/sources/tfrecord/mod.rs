@@ -128,6 +128,13 @@ impl TFRecord {
     }
 }
 
+/// A fault in the framing counts as one row, but stands for however many came after it.
+fn ending_its_file(error: Error) -> Error {
+    let Error::Data(error) = error else { return error };
+    DataError { message: format!("{}; all that follows in this file is lost", error.message), ..(*error).clone() }
+        .into()
+}
+
 fn warn_of_limit(node: &Dataset, limit: u64) {
     node.notes().warn_once(|| {
         format!("the schema's numRows is {limit}, which hides the rest of the rows; remove it to read them all")

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use penstock_array::ItemType;
 use penstock_formats::DataError;
 use penstock_formats::example::{ColumnSpec, Layout, ListKind, Parser, Schema, features};
 use penstock_formats::tfrecord::{Block, Cursor, Loader, Record};
@@ -14,7 +15,7 @@ use crate::host::host;
 use crate::plan::{Facts, Role, Shared, Stage, stage};
 use crate::random::Key;
 use crate::stages::check_names;
-use crate::{Dataset, Error, OnError, Result};
+use crate::{ArrayType, Dataset, Error, OnError, Result};
 
 stage! { PARSE: struct Parse(exactly 1) { schema: Shared<Source>, columns: Names, on_error: OnError } }
 
@@ -97,6 +98,10 @@ impl Stage for Parse {
 
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
         facts.columns = Some(self.columns.clone()).filter(|_| self.schema.unusable.is_none());
+        facts.set_arrays(self.schema.schema.columns.iter().filter_map(|column| match column.item_type {
+            ItemType::Number(dtype) => Some((column.name.clone(), ArrayType { dtype, rank: column.shape.len() })),
+            _ => None,
+        }));
         facts.holes |= self.on_error == OnError::Skip;
     }
 

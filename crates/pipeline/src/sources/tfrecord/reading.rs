@@ -7,7 +7,7 @@ use penstock_formats::tfrecord::Cursor;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{FileOrder, TFRecord, warn_of_limit};
+use super::{FileOrder, TFRecord, ending_its_file, warn_of_limit};
 use crate::data::{Body, Rows, Run};
 use crate::exec::{Context, Demand, Feed, Lazy, Marks, Session, Stop, Stream, Visit};
 use crate::random::Permutation;
@@ -146,7 +146,7 @@ impl Reading {
                         self.open_ahead();
                     }
                     if let Some(error) = error {
-                        return Ok(Some(Run::new(Body::Fault(OnError::Skip.fault(error)))));
+                        return Ok(Some(Run::new(Body::Fault(OnError::Skip.fault(ending_its_file(error))))));
                     }
                 }
                 Err(stop) => return Err(stop),

@@ -129,7 +129,9 @@ fn keeps_holes(input: &Dataset) -> bool {
 impl Stage for Batch {
     fn derive(&self, facts: &mut Facts, inputs: &[Dataset]) {
         facts.batched = true;
+        facts.add_axes(1);
         if let Some(function) = &self.per_batch_map {
+            facts.set_arrays([]);
             facts.call(function);
             facts.columns =
                 facts.columns.take().and_then(|old| Some(PerBatch::wiring(self, &old).ok()?.names().clone()));
@@ -158,7 +160,7 @@ impl Stage for Batch {
 
     fn function(&self, inputs: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
         let columns = self.input_columns.as_ref().or(inputs[0].facts().columns.as_ref());
-        Some(("per_batch_map", Some(Parameters::Columns(columns.map(|names| names.len() + 1)))))
+        Some(("per_batch_map", Some(Parameters::Columns(columns.map(|names| vec![None; names.len() + 1])))))
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
