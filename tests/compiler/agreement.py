@@ -48,7 +48,9 @@ def outcome(fn, make_args):
 
 def assert_same_value(got, want, ulps=0, where="result"):
     assert type(got) is type(want), f"{where} is {got!r}, not {want!r}"
-    if isinstance(want, tuple | list):
+    if isinstance(want, dict):
+        assert_same_value(list(got.items()), list(want.items()), ulps, f"{where}.items()")
+    elif isinstance(want, tuple | list):
         assert len(got) == len(want), f"{where} is {got!r}, not {want!r}"
         for position, (a, b) in enumerate(zip(got, want, strict=True)):
             assert_same_value(a, b, ulps, f"{where}[{position}]")

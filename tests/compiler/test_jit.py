@@ -139,7 +139,7 @@ def test_a_refusal_gives_the_file_the_line_a_caret_and_help():
         ("np.zeros(3, order='F')", "a call to `numpy.zeros` with `order`"),
         ("x.tobytes()", "the attribute `tobytes`"),
         ("x[x > 0] = 1", "an index that is a mask"),
-        ("[i for i in x]", "a comprehension"),
+        ("{i for i in x}", "a set comprehension"),
         ("with x: pass", "`with`"),
         ("global count; count = 1", "an assignment to the outer variable `count`"),
         ("np.seen = x", "an assignment to the attribute `seen`"),

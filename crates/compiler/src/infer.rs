@@ -3,7 +3,7 @@
 use penstock_graph::{CONSTANT, Effects, Graph, Node, RETURN, RegionId, ValueId};
 use penstock_runtime::control::{self, BREAK, CONTINUE, IF, RECUR};
 use penstock_runtime::fused::{self, FUSED};
-use penstock_runtime::{Def, Risk, Ty, Value, Yields};
+use penstock_runtime::{Def, OnDicts, Risk, Ty, Value, Yields};
 use smallvec::SmallVec;
 
 pub struct Types {
@@ -86,6 +86,9 @@ impl Types {
         let immutable = |inputs: &[ValueId]| inputs.iter().all(|&input| self.of(input).is_immutable());
         match Def::of(node.op()) {
             Some(_) if immutable(node.inputs()) => effects.without(Effects::READS | Effects::WRITES),
+            Some(def) if def.on_dicts == OnDicts::Measures && !self.of(node.inputs()[0]).may_be_dict() => {
+                effects.without(Effects::READS)
+            }
             // An op writes only its first input.
             Some(_) if immutable(&node.inputs()[..1]) => effects.without(Effects::WRITES),
             _ => effects,
@@ -106,7 +109,7 @@ impl Types {
         self.of(value).is_immutable()
             || graph.users(value).all(|user| {
                 let user = graph.node(user);
-                only_reads(user, value, user.results().iter().all(|&result| self.of(result).is_immutable()))
+                only_reads(user, value, |value| self.of(value).clone())
             })
     }
 
@@ -127,10 +130,11 @@ impl Types {
 }
 
 /// Whether `user` neither writes `value`, passes it on, nor looks at its identity.
-pub(crate) fn only_reads(user: &Node, value: ValueId, gives_immutable: bool) -> bool {
+pub(crate) fn only_reads(user: &Node, value: ValueId, ty: impl Fn(ValueId) -> Ty) -> bool {
+    let gives_immutable = || user.results().iter().all(|&result| ty(result).is_immutable());
     Def::of(user.op()).is_some_and(|def| match def.effects.has(Effects::WRITES) {
-        true => user.inputs()[0] != value,
-        false => (def.yields != Yields::Alias || gives_immutable) && user.op() != &penstock_runtime::ops::IS,
+        true => user.inputs()[0] != value && !(def.on_dicts == OnDicts::Stores && ty(user.inputs()[0]).may_be_dict()),
+        false => (def.yields != Yields::Alias || gives_immutable()) && user.op() != &penstock_runtime::ops::IS,
     })
 }
 

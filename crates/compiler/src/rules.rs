@@ -39,7 +39,7 @@ pub(crate) fn nothing_written_before(graph: &Graph, first: NodeId, mut later: Ve
 fn require_only_read(cx: &Rewriter<'_>) -> Result<(), Skip> {
     let result = cx.node(cx.root()).result();
     let is_number = |value: ValueId| Ty::recorded(cx, value).is_immutable();
-    let reads = |user| only_reads(cx.node(user), result, cx.node(user).results().iter().all(|&own| is_number(own)));
+    let reads = |user| only_reads(cx.node(user), result, |value| Ty::recorded(cx, value));
     require!(
         is_number(result) || cx.users(result).all(reads),
         "the result is a new array that is written, viewed or returned"

@@ -59,17 +59,44 @@ pub struct Stmt {
 pub enum StmtKind {
     Pass,
     Expr(Expr),
-    Assign { targets: Vec<Expr>, value: Expr },
-    Augment { target: Expr, operator: Name, value: Expr },
-    If { test: Expr, then: Vec<Stmt>, otherwise: Vec<Stmt> },
-    While { test: Expr, body: LoopBody },
-    For { target: Expr, iterable: Expr, body: LoopBody },
+    Assign {
+        targets: Vec<Expr>,
+        value: Expr,
+    },
+    Augment {
+        target: Expr,
+        operator: Name,
+        value: Expr,
+    },
+    If {
+        test: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    While {
+        test: Expr,
+        body: LoopBody,
+    },
+    For {
+        target: Expr,
+        iterable: Expr,
+        body: LoopBody,
+    },
     Break,
     Continue,
     Return(Option<Expr>),
     Raise(Expr),
-    Assert { test: Expr, message: Option<Expr> },
+    Assert {
+        test: Expr,
+        message: Option<Expr>,
+    },
     Delete(Vec<Expr>),
+    /// One result of a comprehension, which has a key if that makes a dict.
+    Gather {
+        into: Name,
+        key: Option<Expr>,
+        value: Expr,
+    },
     Unsupported(String),
 }
 
@@ -97,6 +124,14 @@ pub enum ExprKind {
     Slice([Option<Box<Expr>>; 3]),
     Tuple(Vec<Expr>),
     List(Vec<Expr>),
+    /// `**other` has no key.
+    Dict(Vec<(Option<Expr>, Expr)>),
+    /// `body` is its loops and conditions, which gather into the local `into`. Its variables have names of their own.
+    Comprehension {
+        into: Name,
+        body: Box<Stmt>,
+        is_dict: bool,
+    },
     Starred(Box<Expr>),
     Unary(Name, Box<Expr>),
     Binary(Box<Expr>, Name, Box<Expr>),

@@ -146,6 +146,35 @@ fn the_summary_says_what_is_written_and_drawn() {
 }
 
 #[test]
+fn the_summary_follows_arrays_through_dicts() {
+    let graph = |body: &str| {
+        let text = format!("input %row\n%k = Constant value=\"k\"\n%one = Constant value=1\n{body}\nReturn %row");
+        Graph::parse(&text, &Functions).unwrap()
+    };
+    let summary = |body: &str| Summary::of(&graph(body), &Types::infer(&graph(body), &[Ty::Any]));
+    let write = "%x = GetItem %d, %k\n%0 = AddInPlace %x, %one";
+    for made in
+        ["%d = Copy %row", "%d = Dict\n%1 = DictMerge %d, %row", "%y = DictGet %row, %k, %one\n%d = Dict %k, %y"]
+    {
+        assert_eq!(summary(&format!("{made}\n{write}")).writes_input, [true], "{made}");
+        assert_eq!(summary(&format!("{made}\n%0 = SetItem %d, %one, %one")).writes_input, [false], "{made}");
+    }
+    assert_eq!(summary("%0 = SetItem %row, %k, %one\n%1 = DeleteItem %row, %k").writes_input, [false]);
+    let joined =
+        "%v = DictValues %row\n%l = ToList %v\n%j = Add %l, %l\n%x = GetItem %j, %one\n%0 = AddInPlace %x, %one";
+    assert_eq!(summary(joined).writes_input, [true]);
+    let fresh = "%x = GetItem %row, %k\n%y = Add %x, %one\n%z = AddInPlace %y, %x\n%0 = AddInPlace %z, %one";
+    assert_eq!(summary(fresh).writes_input, [false]);
+
+    let stores_constant = "%c = Constant value=int64[2](1, 2)\n%d = Dict\n%1 = SetItem %d, %k, %c";
+    assert!(summary(stores_constant).writes_constant.is_none());
+    assert!(summary(&format!("{stores_constant}\n{write}")).writes_constant.is_some());
+
+    let copying = graph(&format!("%d = Copy %row\n{write}"));
+    assert_eq!(Summary::without_dict_inputs(&copying, &Types::infer(&copying, &[Ty::Any])).writes_input, [false]);
+}
+
+#[test]
 fn arguments_of_ever_new_types_still_run() {
     let function = Function::new(Arc::new(Graph::parse("input %x\n%0 = Ndim %x\nReturn %0", &Functions).unwrap()));
     for rank in 0..40 {

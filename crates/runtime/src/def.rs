@@ -38,6 +38,18 @@ pub enum Yields {
     Alias,
 }
 
+/// What an op does that matters only where a value may be a dict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDicts {
+    Nothing,
+    /// It reads the size of its first input, which can change only in a dict.
+    Measures,
+    /// It may give a new dict, which holds the inputs or what they hold.
+    Gathers,
+    /// It may keep its other inputs, or what they hold, in the first.
+    Stores,
+}
+
 #[derive(Clone, Copy)]
 pub struct Def {
     pub doc: &'static str,
@@ -57,6 +69,7 @@ pub struct Def {
     /// The fast path, which gives `None` for inputs that it does not cover.
     pub emit: Option<Emit>,
     pub yields: Yields,
+    pub on_dicts: OnDicts,
     /// Whether the op just gives its first input.
     pub forwards: Query<bool>,
     /// What `eval` would call unsupported, so that the user hears of it before the function runs.
@@ -82,6 +95,7 @@ impl Def {
         risk: |_| Risk::Raises,
         emit: None,
         yields: Yields::RowMajor,
+        on_dicts: OnDicts::Nothing,
         forwards: |_| false,
         refuses: |_| None,
         kernel: |_| None,

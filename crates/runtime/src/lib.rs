@@ -6,6 +6,7 @@
 mod context;
 pub mod control;
 mod def;
+mod dict;
 mod elementwise;
 pub mod emit;
 mod error;
@@ -23,7 +24,8 @@ mod ufunc;
 mod value;
 
 pub use context::{Context, Supervisor};
-pub use def::{Action, Def, Expand, Expansion, Risk, Yields};
+pub use def::{Action, Def, Expand, Expansion, OnDicts, Risk, Yields};
+pub use dict::{Dict, DictView, Part};
 pub use elementwise::fused;
 pub use error::{Error, ErrorKind, Result};
 pub use interpreter::Interpreter;

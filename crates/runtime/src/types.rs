@@ -76,6 +76,7 @@ impl Ty {
             Value::Tuple(items) => Ty::sequence(Ty::Tuple, items.iter().map(Ty::of)),
             Value::List(items) => Ty::sequence(Ty::List, items.iter().map(Ty::of)),
             Value::Slice(parts) => Ty::sequence(Ty::Slice, parts.iter().map(Ty::of)),
+            Value::Dict(_) | Value::DictView(_) => Ty::Any,
             _ => Ty::Known(value.clone()),
         }
     }
@@ -163,6 +164,11 @@ impl Ty {
 
     pub fn is_numpy(&self) -> bool {
         self.operand().is_some_and(|num| !num.is_python())
+    }
+
+    /// No type describes a dict, since what it holds can change.
+    pub fn may_be_dict(&self) -> bool {
+        matches!(self, Ty::Any)
     }
 
     pub fn is_index(&self) -> bool {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::error::{ensure, error};
 use crate::memory::Ref;
-use crate::{Error, NdArray, Num, Number, Result};
+use crate::{Dict, DictView, Error, NdArray, Num, Number, Result};
 
 /// The items of a tuple or a list.
 pub type Items = Ref<SmallVec<[Value; 6]>>;
@@ -58,6 +58,8 @@ pub enum Value {
     Range(Ref<Range>),
     /// A Python object that is only passed along, such as the class of an exception.
     Object(Ref<Arc<dyn Object>>),
+    Dict(Dict),
+    DictView(Ref<DictView>),
 }
 
 /// A constant that has no text form.
@@ -80,6 +82,11 @@ impl Value {
 
     pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
         Value::List(Ref::new(items.into_iter().collect()))
+    }
+
+    /// A new dict. A key that comes again keeps its first place and takes its last value.
+    pub fn dict(entries: impl IntoIterator<Item = (Value, Value)>) -> Value {
+        Value::Dict(Dict::new(entries))
     }
 
     pub fn str(text: &str) -> Value {
@@ -134,6 +141,15 @@ impl Value {
         if let Value::Tuple(items) | Value::List(items) = self { Some(items) } else { None }
     }
 
+    /// A copy of a dict's entries, in order.
+    pub fn entries(&self) -> Option<Vec<(Value, Value)>> {
+        if let Value::Dict(dict) = self { Some(dict.entries()) } else { None }
+    }
+
+    pub(crate) fn is_dict_or_view(&self) -> bool {
+        matches!(self, Value::Dict(_) | Value::DictView(_))
+    }
+
     /// The items of a tuple or a list, or else the value alone.
     pub fn one_or_many(&self) -> &[Value] {
         self.items().unwrap_or(std::slice::from_ref(self))
@@ -180,6 +196,7 @@ impl Value {
             Value::Tuple(items) | Value::List(items) => !items.is_empty(),
             Value::Str(text) => !text.is_empty(),
             Value::Range(range) => range.count() > 0,
+            Value::Dict(_) | Value::DictView(_) => self.length()? > 0,
             _ => self.number().is_none_or(|number| number.to_f64() != 0.0),
         })
     }
@@ -191,6 +208,8 @@ impl Value {
                 *array.shape().first().ok_or_else(|| error!(Type, "len() of unsized object"))? as i64
             }
             Value::Tuple(items) | Value::List(items) => items.len() as i64,
+            Value::Dict(dict) => dict.count() as i64,
+            Value::DictView(view) => view.dict.count() as i64,
             Value::Str(text) => text.chars().count() as i64,
             Value::Range(range) => range.count().try_into().map_err(|_| Error::int_overflow())?,
             _ => return Err(error!(Type, "object of type '{}' has no len()", self.type_name())),
@@ -212,6 +231,8 @@ impl Value {
     pub fn type_name(&self) -> String {
         let name = match self {
             Value::Scalar(dtype, _) => return format!("numpy.{dtype}"),
+            Value::DictView(view) => return format!("dict_{}", view.part.name()),
+            Value::Dict(_) => "dict",
             Value::Unbound => "unbound",
             Value::None => "NoneType",
             Value::Ellipsis => "ellipsis",
@@ -239,6 +260,8 @@ impl Value {
             (Value::Array(a), Value::Array(b)) => a.address() == b.address(),
             (Value::Tuple(a), Value::Tuple(b)) => all_same(a, b),
             (Value::List(a), Value::List(b)) => a.address() == b.address(),
+            (Value::Dict(a), Value::Dict(b)) => a.address() == b.address(),
+            (Value::DictView(a), Value::DictView(b)) => a.address() == b.address(),
             (Value::Str(a), Value::Str(b)) => **a == **b,
             (Value::Slice(a), Value::Slice(b)) => all_same(&**a, &**b),
             (Value::Range(a), Value::Range(b)) => **a == **b,

@@ -5,6 +5,7 @@ use penstock_runtime::{Def, Ty, Value, ops};
 
 use super::calls::Arguments;
 use super::{Flow, Lowerer, Sym};
+use crate::library::Meaning;
 use crate::syntax::{Expr, ExprKind, Name};
 use crate::{Found, Refusal, library};
 
@@ -85,6 +86,8 @@ impl Lowerer<'_> {
                 Sym::Tuple(items) => Ok(Sym::List(items)),
                 _ => Err(self.refuse(Refusal::new("`*` in a list").help("use a tuple"))),
             },
+            ExprKind::Comprehension { into, body, is_dict } => self.comprehension(into, body, *is_dict),
+            ExprKind::Dict(entries) => self.dict_display(entries),
             ExprKind::Unary(operator, operand) if &**operator == "Not" => {
                 self.condition(operand).map(|truth| self.op(&ops::NOT, &[&truth]))
             }
@@ -143,7 +146,10 @@ impl Lowerer<'_> {
             let owner = if object.is_data() { String::new() } else { format!(" of {}", self.describe(object)) };
             return Err(self.refuse(Refusal::new(format!("the attribute `{name}`{owner}"))));
         };
-        let receiver = self.op(&ops::RECEIVER, &[object, &Sym::Const(Value::str(name))]);
+        let receiver = match entry.meaning {
+            Meaning::Op(op) if ops::is_for_dicts(op) => object.clone(),
+            _ => self.op(&ops::RECEIVER, &[object, &Sym::Const(Value::str(name))]),
+        };
         match attribute {
             Some(_) => self.call_entry(name, entry, Arguments::of(vec![receiver])),
             None => Ok(Sym::Method(self.value(&receiver), name.clone(), entry)),
@@ -152,6 +158,11 @@ impl Lowerer<'_> {
 
     /// `container[index]`. A sequence of objects can be taken apart here, and only here.
     pub(super) fn item(&mut self, container: &Sym, index: &Sym) -> Sym {
+        if let (Sym::Const(Value::Dict(dict)), Sym::Const(key)) = (container, index)
+            && let Some(value) = dict.get(key).ok().flatten().filter(|_| dict.is_frozen())
+        {
+            return Sym::Const(value);
+        }
         let picked = container.items().zip(self.known_index(index)).and_then(|(items, index)| {
             let positions = Value::tuple((0..items.len() as i64).map(Value::Int));
             let at = |position: &Value| items[position.index().expect("positions are ints") as usize].clone();

@@ -57,6 +57,10 @@ impl Lowerer<'_> {
             ("builtins.isinstance", [value, classes], _) if let Some(names) = class_names(classes) => {
                 Ok(self.op(&ops::IS_INSTANCE, &[value, &Sym::Const(Value::tuple(names))]))
             }
+            ("builtins.dict", ..) => {
+                let dict = self.op(&ops::MAKE_DICT, &[]);
+                self.update_dict(&dict, arguments).map(|()| dict)
+            }
             (.., Some(entry)) => self.call_entry(short, entry, arguments),
             (_, [value], _) if library::dtype(name).is_some() => {
                 Ok(self.op(&ops::CONSTRUCT, &[value, &Sym::Library(name)]))
@@ -70,6 +74,10 @@ impl Lowerer<'_> {
 
     pub(super) fn call_entry(&mut self, name: &str, entry: Entry, mut arguments: Arguments) -> Flow<Sym> {
         let op = if let Meaning::Op(op) = entry.meaning { Some(op) } else { None };
+        if op == Some(&ops::DICT_UPDATE) {
+            let dict = arguments.positional.remove(0);
+            return self.update_dict(&dict, arguments).map(|()| Sym::NONE);
+        }
         // Python's own `abs` and `pow` are operators, and take none of a ufunc's keywords.
         let ufunc = op.filter(|op| Def::of(op).is_some_and(|def| def.is_ufunc) && !matches!(name, "abs" | "pow"));
         let (mut out, mut dtype) = (None, None);

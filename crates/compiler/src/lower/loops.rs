@@ -46,7 +46,7 @@ impl Source {
 
 impl Lowerer<'_> {
     pub(super) fn while_loop(&mut self, test: &Expr, body: &LoopBody) -> Flow<()> {
-        self.repeat(body, None, |this, _| this.condition(test), |_, _| Ok(()))
+        self.repeat(body, None, None, |this, _| this.condition(test), |_, _| Ok(()))
     }
 
     pub(super) fn for_loop(&mut self, target: &Expr, iterable: &Expr, body: &LoopBody) -> Flow<()> {
@@ -54,7 +54,7 @@ impl Lowerer<'_> {
         if let Source::Range { start, stop, step: Sym::Const(Value::Int(step)), .. } = &source {
             let ahead = if *step > 0 { &ops::LESS } else { &ops::GREATER };
             let test = |this: &mut Self, counter: &Sym| Ok(this.op(ahead, &[counter, stop]));
-            return self.repeat(body, Some((start, *step)), test, |this, counter| this.assign(target, counter));
+            return self.repeat(body, None, Some((start, *step)), test, |this, counter| this.assign(target, counter));
         }
         let len = self.length(&source);
         let take = |this: &mut Self, position: &Sym| {
@@ -65,6 +65,7 @@ impl Lowerer<'_> {
             Sym::Const(Value::Int(len)) if source.holds_objects() => self.unrolled(body, len, take),
             _ => self.repeat(
                 body,
+                Some(&source),
                 Some((&Sym::int(0), 1)),
                 |this, position| Ok(this.op(&ops::LESS, &[position, &len])),
                 take,
@@ -76,6 +77,7 @@ impl Lowerer<'_> {
     fn repeat(
         &mut self,
         body: &LoopBody,
+        source: Option<&Source>,
         counter: Option<(&Sym, i64)>,
         test: impl FnOnce(&mut Self, &Sym) -> Flow<Sym>,
         begin: impl Fn(&mut Self, &Sym) -> Flow<()>,
@@ -98,6 +100,7 @@ impl Lowerer<'_> {
                 Err(if goes_on {
                     this.iteration(body, targets.clone(), |this| begin(this, &current))
                 } else {
+                    source.into_iter().for_each(|source| this.check_unchanged(source));
                     this.finish(body, exit)
                 })
             })
@@ -192,13 +195,31 @@ impl Lowerer<'_> {
         let made = if let Sym::Value(value) = sequence { self.graph.producer(value) } else { None };
         let Some(&[start, stop, step]) = made.filter(|node| node.op() == &ops::MAKE_RANGE).map(|node| node.inputs())
         else {
-            return Source::Sequence(sequence.frozen());
+            return Source::Sequence(self.iterable(&sequence.frozen()));
         };
         let [start, stop, step] = [start, stop, step].map(|part| {
             let part = self.known(part).map_or(Sym::Value(part), Sym::Const);
             self.op(&ops::TO_INDEX, &[&part])
         });
         Source::Range { range: sequence, start, stop, step }
+    }
+
+    /// What has the items of `sequence` at positions.
+    fn iterable(&mut self, sequence: &Sym) -> Sym {
+        match sequence {
+            Sym::Value(_) | Sym::Const(Value::Dict(_)) => self.op(&ops::ITERABLE, &[sequence]),
+            _ => sequence.clone(),
+        }
+    }
+
+    /// Notices a change that the last iteration made to the keys of a dict.
+    fn check_unchanged(&mut self, source: &Source) {
+        match source {
+            Source::Sequence(sequence) => _ = self.iterable(sequence),
+            Source::Range { .. } => {}
+            Source::Reversed(inner) | Source::Enumerate(inner, _) => self.check_unchanged(inner),
+            Source::Zip(sources) => sources.iter().for_each(|source| self.check_unchanged(source)),
+        }
     }
 
     fn length(&mut self, source: &Source) -> Sym {

@@ -4,6 +4,8 @@
 //! node, which is an error only if it is still there once the types have switched off what they can.
 
 mod calls;
+mod comprehensions;
+mod dicts;
 mod expressions;
 mod flow;
 mod library_calls;
@@ -60,7 +62,7 @@ enum Sym {
     Tuple(Rc<[Sym]>),
     List(Rc<[Sym]>),
     Library(&'static str),
-    /// A method of an array, with its name.
+    /// A method of an array or a dict, with its name.
     Method(ValueId, Name, Entry),
     Object(Handle),
     /// A function's `**kwargs`, which it can only pass on.
@@ -261,7 +263,7 @@ impl<'a> Lowerer<'a> {
             Sym::Library(name) if let Some(dtype) = library::dtype(name) => self.constant(Value::DType(dtype)),
             _ => {
                 let what = format!("this use of {}", self.describe(sym));
-                let help = "compiled code holds numbers, arrays and tuples; a function or an object must be the same on every path";
+                let help = "compiled code holds numbers, arrays, tuples and dicts of those; a function or an object must be the same on every path";
                 self.push(NewNode::new(&OPAQUE, &[]).attr("what", what).attr("help", help))
             }
         }

@@ -54,10 +54,16 @@ impl Lowerer<'_> {
                 )
                 .map(drop)
             }
-            StmtKind::Delete(targets) => targets.iter().try_for_each(|target| match target.kind {
+            StmtKind::Delete(targets) => targets.iter().try_for_each(|target| match &target.kind {
                 ExprKind::Name(_) => self.expr(target).and_then(|_| self.assign(target, &Sym::Const(Value::Unbound))),
-                _ => Err(self.refuse(Refusal::new("`del` of anything but a variable"))),
+                ExprKind::Subscript(container, key) => {
+                    let (container, key) = (self.expr(container)?, self.expr(key)?);
+                    self.op(&ops::DELETE_ITEM, &[&container, &key]);
+                    Ok(())
+                }
+                _ => Err(self.refuse(Refusal::new("`del` of anything but a variable or an item"))),
             }),
+            StmtKind::Gather { into, key, value } => self.gather(into, key.as_ref(), value),
             StmtKind::Unsupported(what) => Err(self.refuse(Refusal::new(what))),
         }
     }

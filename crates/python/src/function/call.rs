@@ -100,7 +100,7 @@ impl Drop for Running {
     }
 }
 
-/// Calls `run` with the real generators that it draws from, and converts its result.
+/// Calls `run` with the real generators that it draws from, writes back the dicts it changed, and converts its result.
 #[inline]
 pub(crate) fn supervised<'py>(
     py: Python<'py>,
@@ -127,6 +127,7 @@ pub(crate) fn supervised<'py>(
     if watch.draws.any() {
         generators::give_back(py, watch.draws, random)?;
     }
+    converter.write_back()?;
     match result {
         Ok(value) => converter.object(&value),
         Err(error) => Err(interruption.unwrap_or_else(|| exception(py, &error, converter))),

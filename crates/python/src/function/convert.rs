@@ -1,5 +1,6 @@
 //! Python's objects as [`Value`]s, and back. Arrays are never copied on the way in.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::Arc;
@@ -8,10 +9,10 @@ use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, PyArray_D
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use penstock_array::{DType, Kind};
 use penstock_graph::Object;
-use penstock_runtime::{NdArray, Number, Range, Ty, Value};
+use penstock_runtime::{Dict, NdArray, Number, Range, Ty, Value};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyDict, PyEllipsis, PyFloat, PyInt, PyList, PyRange, PySlice, PyString, PyTuple, PyType};
 use pyo3::{IntoPyObjectExt, ffi, intern};
 use smallvec::SmallVec;
 
@@ -77,18 +78,30 @@ pub(crate) fn tensor_type(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     TENSOR.import(py, "penstock.tensor", "Tensor")
 }
 
+/// Every dict that has been converted, on the two sides.
+#[derive(Default)]
+struct Dicts<'py> {
+    /// Those that came from Python, by the address of their object.
+    values: BTreeMap<usize, Dict>,
+    /// By [`Dict::address`], which holding the dict keeps unique.
+    objects: BTreeMap<usize, (Dict, Bound<'py, PyDict>)>,
+}
+
 /// The conversions of one call. It keeps alive each array that it lends, so its values must not outlive it.
 pub(crate) struct Converter<'py> {
     py: Python<'py>,
     /// Mutable objects on the two sides.
     pairs: SmallVec<[(Value, Bound<'py, PyAny>); 4]>,
+    /// How many of the pairs are searched on the way out.
+    remembered: usize,
+    dicts: Option<Box<Dicts<'py>>>,
     /// Whether arrays come back as Tensors, as they do once a Tensor has gone in.
     pub gives_tensors: bool,
 }
 
 impl<'py> Converter<'py> {
     pub fn new(py: Python<'py>) -> Converter<'py> {
-        Converter { py, pairs: SmallVec::new(), gives_tensors: false }
+        Converter { py, pairs: SmallVec::new(), remembered: REMEMBERED, dicts: None, gives_tensors: false }
     }
 
     /// `None` if the object is not data, or holds something that is not.
@@ -126,8 +139,56 @@ impl<'py> Converter<'py> {
                 self.pairs.extend(list.clone().map(|list| (list, object.clone())));
                 return Ok(list);
             }
+            _ if let Ok(dict) = object.cast_exact::<PyDict>() => return self.dict(dict, depth),
             _ => return self.rare_value(object),
         }))
+    }
+
+    fn dict(&mut self, object: &Bound<'py, PyDict>, depth: usize) -> PyResult<Option<Value>> {
+        if let Some(known) = self.dicts.get_or_insert_default().values.get(&object.as_ptr().addr()) {
+            return Ok(Some(Value::Dict(known.clone())));
+        }
+        let mut entries = Vec::with_capacity(object.len());
+        // A copy, since a conversion can run Python, and so let another thread change the dict.
+        for (key, value) in object.copy()? {
+            let key = self.nested_value(&key, depth + 1)?.filter(|key| Dict::check_key(key).is_ok());
+            let Some(entry) = key.zip(self.nested_value(&value, depth + 1)?) else { return Ok(None) };
+            entries.push(entry);
+        }
+        let (dict, dicts) = (Dict::new(entries), self.dicts.get_or_insert_default());
+        dicts.values.insert(object.as_ptr().addr(), dict.clone());
+        dicts.objects.insert(dict.address(), (dict.clone(), object.clone()));
+        Ok(Some(Value::Dict(dict)))
+    }
+
+    fn dict_object(&mut self, dict: &Dict) -> PyResult<Bound<'py, PyAny>> {
+        let objects = &mut self.dicts.get_or_insert_default().objects;
+        if let Some((_, object)) = objects.get(&dict.address()) {
+            return Ok(object.clone().into_any());
+        }
+        // It is known before it is filled, since it may hold itself.
+        let object = PyDict::new(self.py);
+        objects.insert(dict.address(), (dict.clone(), object.clone()));
+        self.fill(&object, dict).map(|()| object.into_any())
+    }
+
+    fn fill(&mut self, object: &Bound<'py, PyDict>, dict: &Dict) -> PyResult<()> {
+        let entries = dict.entries().into_iter().map(|(key, value)| Ok((self.object(&key)?, self.object(&value)?)));
+        let entries = entries.collect::<PyResult<Vec<_>>>()?;
+        object.clear();
+        entries.into_iter().try_for_each(|(key, value)| object.set_item(key, value))
+    }
+
+    /// Makes each dict that came from Python hold what its value holds now.
+    #[inline]
+    pub fn write_back(&mut self) -> PyResult<()> {
+        let Some(dicts) = &self.dicts else { return Ok(()) };
+        let written: Vec<_> = dicts.objects.values().filter(|(dict, _)| dict.is_written()).cloned().collect();
+        // The arrays and lists that stay in a dict must stay the same objects, however many there are.
+        self.remembered = usize::MAX;
+        let outcome = written.iter().try_for_each(|(dict, object)| self.fill(object, dict));
+        self.remembered = REMEMBERED;
+        outcome
     }
 
     #[inline]
@@ -202,7 +263,7 @@ impl<'py> Converter<'py> {
         let py = self.py;
         let is_mutable = matches!(value, Value::Array(_) | Value::List(_));
         if let Some((_, object)) =
-            self.pairs.iter().take(REMEMBERED).find(|(known, _)| is_mutable && known.is_same(value))
+            self.pairs.iter().take(if is_mutable { self.remembered } else { 0 }).find(|(known, _)| known.is_same(value))
         {
             return Ok(object.clone());
         }
@@ -228,6 +289,8 @@ impl<'py> Converter<'py> {
             Value::DType(dtype) => Ok(dtype_object(py, *dtype)?.clone().into_any()),
             Value::Tuple(items) => PyTuple::new(py, objects(items)?).map(Bound::into_any),
             Value::List(items) => PyList::new(py, objects(items)?).map(Bound::into_any),
+            Value::Dict(dict) => self.dict_object(dict),
+            Value::DictView(view) => self.dict_object(&view.dict)?.call_method0(view.part.name()),
             Value::Str(text) => (***text).into_bound_py_any(py),
             Value::Slice(parts) => py.get_type::<PySlice>().call1(PyTuple::new(py, objects(&**parts)?)?),
             Value::Range(range) => py.get_type::<PyRange>().call1((range.start, range.stop, range.step)),

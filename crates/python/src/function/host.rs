@@ -22,7 +22,7 @@ const DEEPEST: usize = 32;
 
 /// What becomes of the data that a function reads from outside its arguments.
 pub(super) enum Outside<'a> {
-    /// Arrays are inputs. Other values are constants, unless this says that the one at a path keeps changing.
+    /// Arrays and dicts are inputs. Other values are constants, unless this says that the one at a path keeps changing.
     Live(&'a dyn Fn(&str, &Value) -> bool),
     /// All of it is constant, in the form that this gives.
     Frozen(&'a dyn Fn(&Bound<'_, PyAny>, &Value) -> PyResult<Value>),
@@ -185,6 +185,7 @@ impl<'a, 'py> PythonHost<'a, 'py> {
                 let is_number = value.number().is_some() && !matches!(value, Value::Bool(_));
                 if value.array().is_some()
                     || value.items().is_some()
+                    || matches!(value, Value::Dict(_))
                     || (is_argument && is_number)
                     || (!value.is_none() && varies(&path, &value))
                 {

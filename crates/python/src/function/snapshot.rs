@@ -7,8 +7,9 @@ use penstock_array::{Array, Buffer};
 use penstock_compiler::syntax::Name;
 use penstock_compiler::{Found, lower};
 use penstock_graph::Graph;
-use penstock_runtime::{NdArray, Ty, Value};
+use penstock_runtime::{Dict, NdArray, Ty, Value};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::host::{Outside, PythonHost};
 use super::{compile_error, runtime_error};
@@ -29,6 +30,11 @@ fn freeze(object: &Bound<'_, PyAny>, value: &Value) -> PyResult<Value> {
         return Ok(match value {
             Value::Tuple(parts) => Value::tuple(items(parts)?),
             Value::List(parts) => Value::list(items(parts)?),
+            Value::Dict(dict) => {
+                let entries = dict.entries().into_iter().zip(object.cast::<PyDict>()?.values());
+                let entries = entries.map(|((key, value), object)| Ok((key, freeze(&object, &value)?)));
+                Value::Dict(Dict::frozen(entries.collect::<PyResult<Vec<_>>>()?))
+            }
             _ => value.clone(),
         });
     };

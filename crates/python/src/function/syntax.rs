@@ -48,9 +48,8 @@ fn description(class: &str) -> String {
         "Import" | "ImportFrom" => "an `import` inside a function",
         "FunctionDef" | "AsyncFunctionDef" | "Lambda" => "a function defined inside another",
         "ClassDef" => "a class defined inside a function",
-        "ListComp" | "SetComp" | "DictComp" => "a comprehension",
+        "SetComp" => "a set comprehension",
         "GeneratorExp" => "a generator expression",
-        "Dict" => "a dict",
         "Set" => "a set",
         _ => return format!("this syntax ({class})"),
     };
@@ -78,15 +77,22 @@ pub(super) fn function(node: &Node<'_>, code: &Node<'_>) -> PyResult<Arc<Functio
         })?;
     }
     let names = |field| code.getattr(field)?.extract::<Vec<String>>();
-    let locals = [names("co_varnames")?, names("co_cellvars")?].concat().into_iter().map(Name::from).collect();
     let keeps_asserts = node.py().import("sys")?.getattr("flags")?.getattr("optimize")?.extract::<u8>()? == 0;
-    let mut reader = Reader { assigned: Vec::new(), deletions: 0, depth: 0, keeps_asserts };
+    let mut reader = Reader { keeps_asserts, ..Reader::default() };
     let body = penstock_compiler::with_deep_stack(|| match &*class_name(node)? {
         "Lambda" => reader
             .child(node, "body")
             .map(|value| vec![Stmt { span: value.span, kind: StmtKind::Return(Some(*value)) }]),
         _ => reader.statements(node, "body"),
     })?;
+    // Python 3.12 lists the variables of comprehensions with the function's own.
+    let is_own = |name: &Name| {
+        !reader.hidden.iter().any(|(written, _)| written == name)
+            || reader.assigned.contains(name)
+            || parameters.iter().any(|parameter| parameter.name == *name)
+    };
+    let own = [names("co_varnames")?, names("co_cellvars")?].concat().into_iter().map(Name::from).filter(is_own);
+    let locals = own.chain(reader.hidden.iter().map(|(_, local)| local.clone())).collect();
     Ok(Arc::new(Function {
         name: text(code, "co_name")?,
         file: text(code, "co_filename")?,
@@ -97,9 +103,14 @@ pub(super) fn function(node: &Node<'_>, code: &Node<'_>) -> PyResult<Arc<Functio
     }))
 }
 
+#[derive(Default)]
 struct Reader {
     /// Every name that has been assigned so far, in order.
     assigned: Vec<Name>,
+    /// The variables of every comprehension so far: the name as written, and a local that no source can name.
+    hidden: Vec<(Name, Name)>,
+    /// Those of the comprehensions that are being read, innermost last.
+    in_scope: Vec<(Name, Name)>,
     deletions: usize,
     depth: usize,
     keeps_asserts: bool,
@@ -207,6 +218,8 @@ impl Reader {
             }
             "Name" => {
                 let name = text(node, "id")?;
+                let hidden = self.in_scope.iter().rfind(|(written, _)| *written == name);
+                let name = hidden.map_or(name, |(_, local)| local.clone());
                 self.assigned.extend((&*class_name(&node.getattr("ctx")?)? != "Load").then(|| name.clone()));
                 ExprKind::Name(name)
             }
@@ -219,6 +232,16 @@ impl Reader {
             ]),
             "Tuple" => ExprKind::Tuple(self.children(node, "elts")?),
             "List" => ExprKind::List(self.children(node, "elts")?),
+            "Dict" => {
+                let entry = |(key, value): (Node<'_>, Node<'_>)| {
+                    Ok(((!key.is_none()).then(|| self.expr(&key)).transpose()?, self.expr(&value)?))
+                };
+                ExprKind::Dict(
+                    list(node, "keys")?.into_iter().zip(list(node, "values")?).map(entry).collect::<PyResult<_>>()?,
+                )
+            }
+            "ListComp" => self.comprehension(node, None, "elt")?,
+            "DictComp" => self.comprehension(node, Some("key"), "value")?,
             "Starred" => ExprKind::Starred(self.child(node, "value")?),
             "UnaryOp" => ExprKind::Unary(operator()?, self.child(node, "operand")?),
             "BinOp" => ExprKind::Binary(self.child(node, "left")?, operator()?, self.child(node, "right")?),
@@ -253,6 +276,46 @@ impl Reader {
             }
             other => ExprKind::Unsupported(description(other)),
         })
+    }
+
+    fn hide(&mut self, name: Name) -> (Name, Name) {
+        let local = format!("{name}.{}", self.hidden.len()).into();
+        self.hidden.push((name, local));
+        self.hidden[self.hidden.len() - 1].clone()
+    }
+
+    /// `key` and `value` are the fields that hold each result.
+    fn comprehension(&mut self, node: &Node<'_>, key: Option<&str>, value: &str) -> PyResult<ExprKind> {
+        let (clauses, span, outer) = (list(node, "generators")?, span(node)?, self.in_scope.len());
+        // The first iterable belongs to the scope outside.
+        let mut first_iterable = Some(self.child(&clauses[0], "iter")?);
+        for clause in &clauses {
+            for part in node.py().import("ast")?.call_method1("walk", (clause.getattr("target")?,))?.try_iter()? {
+                let part = part?;
+                if &*class_name(&part)? == "Name" && &*class_name(&part.getattr("ctx")?)? == "Store" {
+                    let variable = self.hide(text(&part, "id")?);
+                    self.in_scope.push(variable);
+                }
+            }
+        }
+        let mut loops = Vec::new();
+        for clause in &clauses {
+            let iterable = first_iterable.take().map_or_else(|| self.child(clause, "iter"), Ok)?;
+            loops.push((*iterable, self.assigned.len(), *self.child(clause, "target")?, self.children(clause, "ifs")?));
+        }
+        let (into, is_dict) = (self.hide("".into()).1, key.is_some());
+        let key = key.map(|key| self.child(node, key)).transpose()?.map(|key| *key);
+        let mut kind = StmtKind::Gather { into: into.clone(), key, value: *self.child(node, value)? };
+        self.in_scope.truncate(outer);
+        for (iterable, first, target, tests) in loops.into_iter().rev() {
+            for test in tests.into_iter().rev() {
+                kind = StmtKind::If { test, then: vec![Stmt { kind, span }], otherwise: Vec::new() };
+            }
+            let (statements, assigned) = (vec![Stmt { kind, span }], self.assigned[first..].to_vec());
+            let body = LoopBody { statements, assigned, deletes: false, otherwise: Vec::new() };
+            kind = StmtKind::For { target, iterable, body };
+        }
+        Ok(ExprKind::Comprehension { into, body: Box::new(Stmt { kind, span }), is_dict })
     }
 
     fn formatted(&mut self, node: &Node<'_>, template: &mut String, parts: &mut Vec<Expr>) -> PyResult<()> {

@@ -3,7 +3,7 @@
 use numpy::PyArrayDescr;
 use penstock_array::DType;
 use penstock_graph::Attr;
-use penstock_runtime::Value;
+use penstock_runtime::{Error, ErrorKind, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -23,6 +23,7 @@ fn from_value(value: &Value) -> penstock_runtime::Result<Attr> {
         Value::Tuple(items) | Value::List(items) => {
             items.iter().map(from_value).collect::<Result<_, _>>().map(Attr::List)
         }
+        Value::Dict(_) => Err(Error::new(ErrorKind::Type, "a graph cannot hold a value of type `dict`")),
         _ => Ok(value.to_attr()),
     }
 }

@@ -10,7 +10,7 @@ use crate::def::ops;
 use crate::emit::{Native, Test, Unary};
 use crate::error::{ensure, error};
 use crate::ufunc::Ufunc;
-use crate::{Context, Num, Number, Range, Result, Risk, Ty, Value, Yields};
+use crate::{Context, Num, Number, OnDicts, Range, Result, Risk, Ty, Value, Yields};
 
 fn real(function: &str, value: &Value) -> Result<Number> {
     ensure!(!matches!(value, Value::Str(_)), Unsupported, "`{function}` of a string");
@@ -45,6 +45,11 @@ fn sum_type(types: &[Ty]) -> Ty {
         // There may be no items, and promotion has settled after two.
         None => (0..2).fold(types[1].clone(), |total, _| total.join(&add(&total, &item_type(&types[0])))),
     }
+}
+
+fn all_items(iterable: &Value) -> Result<impl Iterator<Item = Value>> {
+    ensure!(iterable.length()? <= 1 << 28, Memory, "Unable to allocate a sequence of that many items");
+    iterate(iterable)
 }
 
 fn any_is(cx: &mut Context, wanted: bool, iterable: &Value) -> Result<bool> {
@@ -105,7 +110,7 @@ ops! {
     /// `len(x)`.
     LEN = Len("obj") {
         calls: &["builtins.len"],
-        effects: Effects::RAISES,
+        on_dicts: OnDicts::Measures,
         eval: |_, inputs| inputs[0].length().map(Value::Int),
         infer: |types| Some(match &types[0] {
             Ty::Tuple(items) | Ty::List(items) => Ty::Known(Value::Int(items.len() as i64)),
@@ -204,10 +209,7 @@ ops! {
     /// `tuple(iterable)`.
     TO_TUPLE = ToTuple("iterable=()") {
         calls: &["builtins.tuple"],
-        eval: |_, inputs| {
-            ensure!(inputs[0].length()? <= 1 << 28, Memory, "Unable to allocate a tuple of that many items");
-            iterate(&inputs[0]).map(Value::tuple)
-        },
+        eval: |_, inputs| all_items(&inputs[0]).map(Value::tuple),
         infer: |types| Some(match &types[0] {
             Ty::Tuple(items) | Ty::List(items) => Ty::Tuple(items.clone()),
             _ => Ty::Any,
@@ -216,6 +218,16 @@ ops! {
         yields: Yields::Alias,
         forwards: |types| matches!(types[0], Ty::Tuple(_)),
     }
+    /// `list(iterable)`.
+    TO_LIST = ToList("iterable=()") {
+        calls: &["builtins.list"],
+        eval: |_, inputs| all_items(&inputs[0]).map(Value::list),
+        infer: |types| Some(match &types[0] {
+            Ty::Tuple(items) | Ty::List(items) => Ty::List(items.clone()),
+            _ => Ty::Any,
+        }),
+        yields: Yields::Alias,
+    }
     /// `isinstance(x, classes)`, with the classes as qualified names.
     IS_INSTANCE = IsInstance("x, classes") {
         effects: Effects::NONE,
@@ -223,6 +235,7 @@ ops! {
             let ty = match &inputs[0] {
                 Value::Tuple(_) => Ty::Tuple([].into()),
                 Value::List(_) => Ty::List([].into()),
+                Value::Dict(_) => return Ok(Value::Bool(inputs[1].one_or_many().iter().any(|class| class.is_same(&Value::str("builtins.dict"))))),
                 other => Ty::of(other),
             };
             Ok(Value::Bool(is_any_instance(&ty, &inputs[1])))

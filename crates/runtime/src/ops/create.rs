@@ -9,7 +9,7 @@ use crate::def::ops;
 use crate::elementwise::{cast, convert, copy_into, memory_order};
 use crate::emit::Native;
 use crate::error::{ensure, error};
-use crate::{Context, MOST_AXES, NdArray, Num, Number, Result, Ty, Value, Yields};
+use crate::{Context, MOST_AXES, NdArray, Num, Number, OnDicts, Result, Ty, Value, Yields};
 
 /// Checks that nested sequences have `shape` from `depth` on, extending it on the first way down, and promotes `dtype`.
 fn survey(value: &Value, depth: usize, shape: &mut (Shape, bool), dtype: &mut Option<DType>) -> Result<()> {
@@ -98,7 +98,7 @@ pub(crate) fn integers(value: &Value) -> Result<smallvec::SmallVec<[i64; 4]>> {
         ensure!(!matches!(item, Value::Bool(_)), Type, "an integer is required, not a bool");
         item.index()
     };
-    if value.scalar().is_some() || value.length().is_err() {
+    if value.scalar().is_some() || value.length().is_err() || value.is_dict_or_view() {
         return Ok(smallvec::smallvec![integer(value)?]);
     }
     ensure!(
@@ -302,10 +302,15 @@ ops! {
         }),
         yields: Yields::Alias,
     }
-    /// A row-major copy.
+    /// A row-major copy of an array, or a shallow one of a dict.
     COPY = Copy("a") {
         calls: &[".copy()"],
-        eval: |cx, inputs| inputs[0].array().map_or(Ok(inputs[0].clone()), |array| copy(cx, array, array.dtype()).map(Value::from)),
+        eval: |cx, inputs| match &inputs[0] {
+            Value::Array(array) => copy(cx, array, array.dtype()).map(Value::from),
+            Value::Dict(dict) => Ok(Value::Dict(dict.copy())),
+            other => Ok(other.clone()),
+        },
+        on_dicts: OnDicts::Gathers,
         risk: |types| safe_if(types[0].is_numpy()),
     }
     /// An array of zeros. It also serves for `empty`, so that no result depends on what memory held before.

@@ -1,5 +1,7 @@
 //! `x[index]` and `x[index] = value`, with ints, slices, `None` and `...`.
 
+use std::borrow::Cow;
+
 use penstock_array::{DType, Shape};
 use penstock_graph::Effects;
 use smallvec::SmallVec;
@@ -8,11 +10,14 @@ use super::create::array_of;
 use super::index_emit::{emit_get, emit_set};
 use super::language::safe_if;
 use crate::def::ops;
+use crate::dict::key_error;
 use crate::elementwise::copy_into;
 use crate::error::{ensure, error};
 use crate::ndarray::Strides;
 use crate::ufunc::{CHANGING_A_LIST, keeps_kind};
-use crate::{ArrayTy, Context, MOST_AXES, NdArray, Num, Number, Range, Result, Ty, Value, Yields};
+use crate::{
+    ArrayTy, Context, DictView, MOST_AXES, NdArray, Num, Number, OnDicts, Part, Range, Result, Ty, Value, Yields,
+};
 
 const ADVANCED: &str = "an index that is a mask, an array or a list";
 
@@ -128,6 +133,11 @@ pub(crate) fn get(container: &Value, index: &Value) -> Result<Value> {
             Ok(if matches!(container, Value::List(_)) { Value::list(picked) } else { Value::tuple(picked) })
         }
         (Value::Tuple(items) | Value::List(items), _) => Ok(items[at(items.len())?].clone()),
+        (Value::Dict(dict), _) => dict.get(index)?.ok_or_else(|| key_error(index)),
+        (Value::DictView(view), _) if view.is_for_loop() => {
+            view.check()?;
+            Ok(view.at(at(view.dict.count())?).expect("a position below the count has an entry"))
+        }
         (Value::Str(_), _) | (Value::Range(_), Value::Slice(_)) => {
             Err(error!(Unsupported, "this index into a {}", container.type_name()))
         }
@@ -137,11 +147,23 @@ pub(crate) fn get(container: &Value, index: &Value) -> Result<Value> {
     }
 }
 
+/// What has the items of `iterable` at positions. Only a dict or its view needs something else to stand for it.
+pub(super) fn by_position(iterable: &Value) -> Result<Cow<'_, Value>> {
+    Ok(match iterable {
+        Value::Dict(dict) => Cow::Owned(DictView::for_loop(dict, Part::Keys)),
+        Value::DictView(view) if view.is_for_loop() => view.check().map(|()| Cow::Borrowed(iterable))?,
+        Value::DictView(view) => Cow::Owned(DictView::for_loop(&view.dict, view.part)),
+        _ => Cow::Borrowed(iterable),
+    })
+}
+
 /// The items of anything that a `for` can run over.
 pub(crate) fn iterate(iterable: &Value) -> Result<impl Iterator<Item = Value>> {
     ensure!(!matches!(iterable, Value::Str(_)), Unsupported, "a loop over a string");
     let len = iterable.length().map_err(|_| error!(Type, "'{}' object is not iterable", iterable.type_name()))?;
-    Ok((0..len).map(|position| get(iterable, &Value::Int(position)).expect("a position below the length has an item")))
+    let iterable = by_position(iterable)?;
+    Ok((0..len)
+        .map(move |position| get(&iterable, &Value::Int(position)).expect("a position below the length has an item")))
 }
 
 /// `out[...] = value`.
@@ -160,6 +182,7 @@ pub(crate) fn assign(cx: &mut Context, out: &NdArray, value: &Value) -> Result<(
 fn set(cx: &mut Context, container: &Value, index: &Value, value: &Value) -> Result<()> {
     let array = match container {
         Value::Array(array) => array,
+        Value::Dict(dict) => return dict.insert(index, value),
         Value::List(_) => return Err(error!(Unsupported, "{CHANGING_A_LIST}")),
         _ => return Err(error!(Type, "'{}' object does not support item assignment", container.type_name())),
     };
@@ -273,12 +296,21 @@ ops! {
         yields: Yields::Alias,
         refuses: refuses_index,
     }
+    /// What a loop over `x` indexes by position. Given its own result, it checks that a dict still has the same keys.
+    ITERABLE = Iterable("x") {
+        eval: |_, inputs| by_position(&inputs[0]).map(Cow::into_owned),
+        infer: |types| Some(types[0].clone()),
+        risk: |types| safe_if(!types[0].may_be_dict()),
+        yields: Yields::Alias,
+        forwards: |types| !types[0].may_be_dict(),
+    }
     /// `x[index] = value`.
     SET_ITEM = SetItem("x, index, value") {
         effects: Effects::READS.and(Effects::WRITES).and(Effects::RAISES),
         eval: |cx, inputs| set(cx, &inputs[0], &inputs[1], &inputs[2]).map(|()| Value::None),
         infer: |_| Some(Ty::NONE),
         emit: Some(emit_set),
+        on_dicts: OnDicts::Stores,
         refuses: |types| matches!(types[0], Ty::List(_)).then_some(CHANGING_A_LIST).or(refuses_index(types)),
     }
     /// What the `out` argument of a ufunc does with its result.

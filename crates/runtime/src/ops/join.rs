@@ -19,6 +19,11 @@ fn arrays(
     sequence: &Value,
     prepare: impl Fn(&mut Context, NdArray) -> Result<NdArray>,
 ) -> Result<Arrays> {
+    ensure!(
+        !sequence.is_dict_or_view(),
+        Type,
+        "arrays to join must be passed as a sequence, such as a list or a tuple"
+    );
     let arrays = iterate(sequence)?
         .map(|item| array_of(cx, &item, None).and_then(|array| prepare(cx, array)))
         .collect::<Result<Arrays>>()?;

@@ -3,11 +3,12 @@
 use penstock_graph::Effects;
 
 use super::compare::{self, equal};
+use super::index::{by_position, iterate};
 use super::reduce;
 use crate::def::ops;
 use crate::emit::{Binary, Native, Test};
 use crate::error::{ensure, error};
-use crate::{Num, Result, Risk, Ty, Value, Yields};
+use crate::{Num, Part, Result, Risk, Ty, Value, Yields};
 
 pub(super) fn safe_if(condition: bool) -> Risk {
     if condition { Risk::Safe } else { Risk::Raises }
@@ -23,7 +24,12 @@ fn is_singleton(value: &Value) -> bool {
 }
 
 fn is(x: &Value, y: &Value) -> Result<bool> {
-    let decided = is_singleton(x) || matches!(x, Value::Array(_) | Value::List(_)) || x.type_name() != y.type_name();
+    let has_identity = match (x, y) {
+        // One dict may have been frozen twice.
+        (Value::Dict(a), Value::Dict(b)) => !(a.is_frozen() && b.is_frozen()) || x.is_same(y),
+        _ => matches!(x, Value::Array(_) | Value::List(_)),
+    };
+    let decided = is_singleton(x) || has_identity || x.type_name() != y.type_name();
     ensure!(decided, Unsupported, "`is` between two values of type {}", x.type_name());
     Ok(x.is_same(y))
 }
@@ -41,6 +47,11 @@ fn contains(cx: &mut crate::Context, container: &Value, item: &Value) -> Result<
         (Value::Tuple(items) | Value::List(items), _) => {
             items.iter().try_fold(false, |found, candidate| Ok(found || equal(candidate, item)?))
         }
+        (Value::Dict(dict), _) => Ok(dict.get(item)?.is_some()),
+        (Value::DictView(view), _) if view.part == Part::Keys => Ok(view.dict.get(item)?.is_some()),
+        (Value::DictView(view), _) if view.part == Part::Values => {
+            contains(cx, &Value::tuple(iterate(container)?), item)
+        }
         (Value::Range(range), Some(integer)) => {
             let (offset, step) = (integer - i128::from(range.start), i128::from(range.step));
             Ok(offset % step == 0 && (0..i128::from(range.count())).contains(&(offset / step)))
@@ -50,7 +61,9 @@ fn contains(cx: &mut crate::Context, container: &Value, item: &Value) -> Result<
             let matches = compare::ufuncs::EQUAL.eval(cx, &[container.clone(), item.clone()])?;
             reduce::ANY_OF.eval(cx, &[matches, Value::None, Value::Bool(false)])?.truth()
         }
-        (Value::Str(_) | Value::Range(_), _) => Err(error!(Unsupported, "this `in` on a {}", container.type_name())),
+        (Value::Str(_) | Value::Range(_) | Value::DictView(_), _) => {
+            Err(error!(Unsupported, "this `in` on a {}", container.type_name()))
+        }
         _ => Err(error!(Type, "argument of type '{}' is not iterable", container.type_name())),
     }
 }
@@ -141,7 +154,7 @@ ops! {
             let count = inputs[1].index()?;
             ensure!(found <= count, Value, "too many values to unpack (expected {count})");
             ensure!(found == count, Value, "not enough values to unpack (expected {count}, got {found})");
-            Ok(inputs[0].clone())
+            by_position(&inputs[0]).map(|items| items.into_owned())
         },
         infer: |types| Some(types[0].clone()),
         risk: |types| safe_if(has_length(&types[0], &types[1])),
@@ -169,11 +182,12 @@ ops! {
         yields: Yields::Alias,
         forwards: |types| is_bound(&types[0]),
     }
-    /// Gives `x`, once it is known to be a NumPy value, whose attribute `name` is about to be used.
+    /// Gives `x`, once it is known to be a NumPy value, whose attribute `name` is about to be used, or a dict to copy.
     RECEIVER = Receiver("x, name") {
         effects: Effects::RAISES,
         eval: |_, inputs| match inputs {
             [x, _] if x.is_numpy() => Ok(x.clone()),
+            [x @ Value::Dict(_), Value::Str(name)] if &***name == "copy" => Ok(x.clone()),
             [x, name] if x.is_none() || x.number().is_some() => Err(error!(Attribute, "'{}' object has no attribute {name:?}", x.type_name())),
             _ => Err(error!(Unsupported, "the attribute {:?} of a {}", inputs[1], inputs[0].type_name())),
         },

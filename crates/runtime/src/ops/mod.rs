@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 mod builtins;
 pub(crate) mod compare;
 pub(crate) mod create;
+mod dicts;
 mod draws;
 mod expansions;
 mod functions;
@@ -36,8 +37,8 @@ macro_rules! families {
 }
 
 families!(
-    arithmetic, builtins, compare, create, draws, functions, in_place, index, join, language, math, matmul, reduce,
-    rounding, scan, shape
+    arithmetic, builtins, compare, create, dicts, draws, functions, in_place, index, join, language, math, matmul,
+    reduce, rounding, scan, shape
 );
 
 /// Every op of function graphs.

@@ -35,10 +35,17 @@ impl Operator {
     };
 
     pub fn refusal(&self, operands: &[Value]) -> Error {
-        if operands
-            .iter()
-            .any(|value| matches!(value, Value::Str(_) | Value::Range(_) | Value::Object(_) | Value::DType(_)))
-        {
+        if operands.iter().any(|value| {
+            matches!(
+                value,
+                Value::Str(_)
+                    | Value::Range(_)
+                    | Value::Object(_)
+                    | Value::DType(_)
+                    | Value::Dict(_)
+                    | Value::DictView(_)
+            )
+        }) {
             return error!(Unsupported, "`{}` on a {}", self.symbol, operands[0].type_name());
         }
         let types: Vec<_> = operands.iter().map(|value| format!("'{}'", value.type_name())).collect();

@@ -47,6 +47,7 @@ pub(crate) fn compare(operands: &[Value], test: Test, holds: fn(Ordering) -> boo
         [Value::Range(_), Value::Range(_)] | [Value::Slice(_), Value::Slice(_)] | [Value::DType(_), Value::None] => {
             return Ok(None);
         }
+        [x, y] if x.is_dict_or_view() && y.is_dict_or_view() => return Ok(None),
         [x, y] if equality => x.is_same(y).then_some(Ordering::Equal),
         _ => return Ok(None),
     };
