@@ -7,7 +7,7 @@ SUITES ?= $(patsubst bench/suite_%.py,%,$(wildcard bench/suite_*.py))
 # So that `cargo clippy` and maturin configure PyO3 alike.
 export PYO3_PYTHON := $(abspath $(VENV))/bin/python
 
-.PHONY: demo test lint format bench build wheel clean
+.PHONY: demo test test-frameworks lint format bench build wheel clean
 
 demo: build
 	$(VENV)/bin/python examples/demo.py $(if $(DATA),"$$DATA")
@@ -15,6 +15,10 @@ demo: build
 test: build $(VENV)/.check
 	cargo test --workspace --exclude penstock-python --locked
 	$(VENV)/bin/python -m pytest -q
+
+# The tests that need TensorFlow and PyTorch, which take several GB to install.
+test-frameworks: build $(PEERS)/.installed
+	PYTHONPATH=python $(PEERS)/bin/python -m pytest -q tests/test_frameworks.py
 
 lint: build $(VENV)/.check
 	cargo fmt --all --check

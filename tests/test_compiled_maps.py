@@ -62,6 +62,33 @@ def test_every_kind_of_function_compiles():
     assert "BucketBatch(lambda): compiled" in buckets.explain() and values(buckets)[:2] == [[0, 2], [1, 3]]
 
 
+def test_functions_of_dicts_compile():
+    class Items:
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            return {"ids": np.arange(index + 1), "label": index % 2, "unused": 0.5}
+
+    def shift(row):
+        row["ids"] += np.random.randint(9)
+        del row["unused"]
+        return {**row, "length": len(row["ids"])}
+
+    rows = both_ways(lambda compile: ds.GeneratorDataset(Items(), compile=compile).map_rows(shift, compile=compile))
+    assert list(rows[0]) == ["ids", "label", "length"]
+    both_ways(lambda compile: ds.GeneratorDataset(Items(), ["label", "ids"], compile=compile))
+    array = np.zeros((4, 2), int)
+    both_ways(lambda compile: ds.NumpySlicesDataset({"ids": array, "unused": array}).map_rows(shift, compile=compile))
+    assert not array.any()
+
+
+def test_a_limit_that_shows_only_on_the_rows_sends_the_next_epoch_to_python():
+    dataset = ds.GeneratorDataset(lambda: iter([np.arange(3)] * 4), "x").map(lambda x: x[x > 0])
+    assert values(dataset) == values(dataset) == [[1, 2]] * 4
+    assert "runs in Python: cannot compile" in dataset.explain() and "test_compiled_maps.py" in dataset.explain()
+
+
 def test_a_function_that_cannot_compile_says_why():
     def noisy(x):
         print(end="")

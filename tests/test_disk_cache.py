@@ -22,7 +22,11 @@ def test_a_later_process_reads_the_cache_and_calls_nothing(tmp_path):
         print([int(x) for (x,) in rows.repeat(2)])
     """
     rows = "[0, 2, 4, 0, 2, 4]\n"
-    assert [run_script(script, tmp_path, version) for version in "112"] == ["call\n" * 3 + rows, rows, "call\n" * 3 + rows]
+    assert [run_script(script, tmp_path, version) for version in "112"] == [
+        "call\n" * 3 + rows,
+        rows,
+        "call\n" * 3 + rows,
+    ]
 
 
 def test_a_cache_is_reused_only_while_everything_before_it_is_unchanged(tmp_path):

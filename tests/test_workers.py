@@ -77,7 +77,8 @@ def test_an_exception_keeps_its_type_and_shows_where_it_was_raised():
 
 
 @pytest.mark.parametrize(
-    ("die", "message"), [(lambda: os.kill(os.getpid(), signal.SIGKILL), "was killed"), (lambda: os._exit(3), "status 3")]
+    ("die", "message"),
+    [(lambda: os.kill(os.getpid(), signal.SIGKILL), "was killed"), (lambda: os._exit(3), "status 3")],
 )
 def test_a_dead_worker_is_an_error_even_when_skipping(die, message):
     dataset = ds.RangeDataset(40).map(lambda x: die() if x == 20 else x, num_parallel_workers=2, on_error="skip")

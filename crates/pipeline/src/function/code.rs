@@ -3,12 +3,13 @@
 //! It never reports a function's error. It stops at the row instead, and the caller runs that row in Python.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use penstock_array::{Array, Column, Shape, Value};
 use penstock_compiler::{Summary, Types};
 use penstock_formats::Checksum;
-use penstock_graph::{Attr, Effects, Graph, Node, RETURN, ValueId, compare};
+use penstock_graph::{Attr, Effects, Graph, Location, Node, RETURN, ValueId, compare};
 use penstock_runtime::random::{Draws, Generators};
 use penstock_runtime::{self as runtime, Context, Def, ErrorKind, NdArray, Supervisor};
 use smallvec::SmallVec;
@@ -33,6 +34,10 @@ pub(crate) struct Code {
     takes_scalar: Vec<bool>,
     /// Whether it only applies ufuncs to its arguments and to numbers, so that it can be given whole columns.
     is_elementwise: bool,
+    /// Rows that ran, and rows that met something which only Python can do, with the first such thing.
+    rows: AtomicU64,
+    unsupported_rows: AtomicU64,
+    unsupported: OnceLock<String>,
 }
 
 /// Stops a long call when its rows are no longer wanted, or on Ctrl-C.
@@ -92,21 +97,26 @@ fn takes_scalars(graph: &Graph) -> Vec<bool> {
     graph.inputs().iter().map(|&input| graph.users(input).all(treats_alike)).collect()
 }
 
+fn place(location: Option<&Arc<Location>>) -> String {
+    location.map(|at| format!("\n  {}:{}, in {}", at.file, at.line, at.function)).unwrap_or_default()
+}
+
 impl Code {
     pub fn new(steps: Vec<Graph>, parameters: &Parameters) -> Result<Code> {
-        let summaries: Vec<Summary> =
-            steps.iter().map(|graph| Summary::of(graph, &Types::infer(graph, &Types::declared(graph)))).collect();
+        let types: Vec<Types> = steps.iter().map(|graph| Types::infer(graph, &Types::declared(graph))).collect();
+        let summarise = if let Parameters::Named = parameters { Summary::of } else { Summary::without_dict_inputs };
+        let summaries: Vec<Summary> = steps.iter().zip(&types).map(|(graph, types)| summarise(graph, types)).collect();
         if let Some(location) = summaries.iter().find_map(|summary| summary.writes_constant.as_ref()) {
-            let place = location
-                .as_ref()
-                .map(|at| format!("\n  {}:{}, in {}", at.file, at.line, at.function))
-                .unwrap_or_default();
+            let place = place(location.as_ref());
             return Err(Error::Compile(format!(
                 "cannot compile a write to an array that every row shares{place}\nhelp: write to a copy"
             )));
         }
         let later_writes = summaries[1..].iter().any(|summary| summary.writes_input.contains(&true));
         Ok(Code {
+            rows: AtomicU64::new(0),
+            unsupported_rows: AtomicU64::new(0),
+            unsupported: OnceLock::new(),
             takes_scalar: takes_scalars(&steps[0]),
             is_elementwise: steps.len() == 1
                 && matches!(parameters, Parameters::Columns(_))
@@ -133,6 +143,27 @@ impl Code {
         self.draws.any()
     }
 
+    /// Why most rows have had to run in Python, if they have. Some limits show only once the values' types are known.
+    pub fn is_futile(&self) -> Option<&String> {
+        self.unsupported.get().filter(|_| self.unsupported_rows.load(Relaxed) > self.rows.load(Relaxed))
+    }
+
+    #[cold]
+    fn note_unsupported(&self, what: impl FnOnce() -> String) {
+        self.unsupported_rows.fetch_add(1, Relaxed);
+        self.unsupported.get_or_init(|| format!("cannot compile {}", what()));
+    }
+
+    #[inline]
+    fn call_step(&self, step: usize, cx: &mut Context, arguments: &[runtime::Value]) -> Option<runtime::Value> {
+        let note = |error: &runtime::Error| {
+            if let ErrorKind::Unsupported = error.kind() {
+                self.note_unsupported(|| error.message().to_owned() + &place(error.location()));
+            }
+        };
+        self.steps[step].call(cx, arguments).inspect_err(note).ok()
+    }
+
     /// Whether it only returns its arguments.
     pub fn is_identity(&self) -> bool {
         self.graphs().all(|graph| {
@@ -148,6 +179,11 @@ impl Code {
                 runtime::Value::Tuple(items) | runtime::Value::List(items) => {
                     items.iter().for_each(|item| constant(item, checksum))
                 }
+                runtime::Value::Dict(_) => value
+                    .entries()
+                    .iter()
+                    .flatten()
+                    .for_each(|(key, item)| [key, item].into_iter().for_each(|part| constant(part, checksum))),
                 runtime::Value::Slice(parts) => parts.iter().for_each(|part| constant(part, checksum)),
                 runtime::Value::Range(range) => checksum.text(&format!("{:?}", **range)),
                 runtime::Value::Array(array) => {
@@ -185,7 +221,7 @@ impl Code {
     fn lent(&self, index: usize, column: &Column, row: usize, strides: &[isize]) -> Option<runtime::Value> {
         let Column::Dense(dense) = column else { return self.argument(index, &column.value(row)) };
         let bytes = &dense.data()[dense.span(row..row + 1)];
-        Some(if let Parameters::Index = self.parameters {
+        Some(if let Parameters::Index { .. } = self.parameters {
             runtime::Value::Int(i64::from_le_bytes(bytes.try_into().ok()?))
         } else if dense.shape().is_empty() && *self.takes_scalar.get(index)? {
             // SAFETY: the bytes are one element of the dtype.
@@ -209,10 +245,10 @@ impl Code {
         if self.draws.any() {
             key().seed(&mut cx.random);
         }
-        let mut result = self.steps[0].call(cx, arguments).ok()?;
-        for step in &self.steps[1..] {
+        let mut result = self.call_step(0, cx, arguments)?;
+        for step in 1..self.steps.len() {
             let relayed: Arguments = spread(&result)?.iter().map(|value| as_array(cx, value)).collect::<Option<_>>()?;
-            result = step.call(cx, &relayed).ok()?;
+            result = self.call_step(step, cx, &relayed)?;
         }
         Some(result)
     }
@@ -248,23 +284,38 @@ impl Code {
                 .collect()
         };
         let strides: Vec<Vec<isize>> = table.columns.iter().map(row_major).collect();
+        // A dict of every column is argument 0.
+        let names: Vec<runtime::Value> = table.names.iter().map(|name| runtime::Value::str(name)).collect();
         let (mut results, mut arguments) = (Results::new(table.rows - first), Arguments::new());
         supervised(|cx| {
             (first..table.rows).try_for_each(|row| {
                 arguments.clear();
                 for (index, (column, strides)) in table.columns.iter().zip(&strides).enumerate() {
-                    arguments.push(self.lent(index, column, row, strides)?);
+                    arguments.push(self.lent(if names.is_empty() { index } else { 0 }, column, row, strides)?);
+                }
+                if let Parameters::Named = self.parameters {
+                    let row = runtime::Value::dict(names.iter().cloned().zip(arguments.drain(..)));
+                    arguments.push(row);
                 }
                 let result = self.call(cx, &arguments, || key(row))?;
-                match (&self.parameters, &result) {
+                let written = match (&self.parameters, &result) {
                     // A source's list is a value for each column.
-                    (Parameters::Index, runtime::Value::List(items)) => results.push(cx, items),
+                    (Parameters::Index { .. }, runtime::Value::List(items)) => results.push(cx, items),
+                    (parameters, runtime::Value::Dict(_)) if parameters.returns_dicts() => {
+                        results.push_named(cx, result.entries()?)
+                    }
                     (Parameters::Named, _) => None,
                     _ => results.push(cx, spread(&result)?),
+                };
+                if written.is_none() {
+                    self.note_unsupported(|| format!("a result of type `{}` as columns", result.type_name()));
                 }
+                written
             })
         })?;
-        out.append(results.finish().into());
+        let table = results.finish();
+        self.rows.fetch_add(table.rows as u64, Relaxed);
+        out.append(table.into());
         Ok(())
     }
 

@@ -57,8 +57,15 @@ pub enum Parameters {
     Columns(Option<Vec<Option<ArrayType>>>),
     /// A dict of every column.
     Named,
-    /// One index, as an integer and not an array.
-    Index,
+    /// One index, as an integer and not an array. A dict that it returns may be a row, or else is one object.
+    Index { dict_is_row: bool },
+}
+
+impl Parameters {
+    /// Whether a dict in the results is a row of named columns.
+    fn returns_dicts(&self) -> bool {
+        matches!(self, Parameters::Named | Parameters::Index { dict_is_row: true })
+    }
 }
 
 /// A function of one row.
@@ -117,7 +124,8 @@ pub struct UserFunction {
     /// Kept from epoch to epoch, so that a function that has not changed is compiled once.
     last_code: Arc<Mutex<Option<Arc<Code>>>>,
     /// The rest is set in the copy that one epoch runs.
-    code: Option<Arc<Code>>,
+    graphs: Option<Arc<Code>>,
+    /// Why it runs in Python, which it may do even if it has graphs.
     refusal: Option<String>,
     workers: OnceLock<Arc<Workers>>,
 }
@@ -126,8 +134,8 @@ pub type Callback = Shared<UserFunction>;
 
 impl Callback {
     pub fn placed(name: &str, function: Arc<dyn Function>, placement: Placement) -> Callback {
-        let (last_code, code, refusal, workers) = Default::default();
-        Shared::new(name, Arc::new(UserFunction { function, placement, last_code, code, refusal, workers }))
+        let (last_code, graphs, refusal, workers) = Default::default();
+        Shared::new(name, Arc::new(UserFunction { function, placement, last_code, graphs, refusal, workers }))
     }
 
     pub fn function(name: &str, function: impl Fn(Values) -> Result<Values> + Send + Sync + 'static) -> Callback {
@@ -146,22 +154,30 @@ impl Callback {
                     .map_or_else(|| Code::new(lowered, parameters).map(Arc::new), Ok)
             }),
         };
-        let (code, refusal) = match compiled {
-            Ok(code) => (Some(lock(&self.last_code).insert(code).clone()), None),
-            Err(Error::Compile(reason)) if self.placement.compile != Compile::Always => (None, Some(reason)),
+        let (graphs, refusal) = match compiled {
+            Ok(code) => (Some(lock(&self.last_code).insert(code.clone()).clone()), code.is_futile().cloned()),
+            Err(Error::Compile(reason)) => (None, Some(reason)),
             Err(error) => return Err(error),
         };
+        if let Some(reason) = refusal.clone().filter(|_| self.must_compile()) {
+            return Err(Error::Compile(reason));
+        }
         let (function, placement, last_code) = (self.function.clone(), self.placement, self.last_code.clone());
         Ok(Shared::new(
             self.name(),
-            Arc::new(UserFunction { function, placement, last_code, code, refusal, workers: OnceLock::new() }),
+            Arc::new(UserFunction { function, placement, last_code, graphs, refusal, workers: OnceLock::new() }),
         ))
     }
 }
 
 impl UserFunction {
     pub(crate) fn code(&self) -> Option<&Arc<Code>> {
-        self.code.as_ref()
+        self.graphs().filter(|_| self.refusal.is_none())
+    }
+
+    /// What it computes, whether or not it runs as native code.
+    pub(crate) fn graphs(&self) -> Option<&Arc<Code>> {
+        self.graphs.as_ref()
     }
 
     pub(crate) fn stop_workers(&self) {
@@ -173,17 +189,17 @@ impl UserFunction {
     }
 
     pub(crate) fn uses_workers(&self) -> bool {
-        self.code.is_none() && self.placement.workers > 1
+        self.code().is_none() && self.placement.workers > 1
     }
 
     /// Whether it may draw random numbers. Only a compiled function is known not to.
     pub(crate) fn may_draw(&self) -> bool {
-        self.code.as_ref().is_none_or(|code| code.draws())
+        self.graphs().is_none_or(|code| code.draws())
     }
 
     /// Where it runs and why, for `explain`.
     pub(crate) fn status(&self) -> String {
-        match (&self.code, self.refusal.as_deref().unwrap_or_default()) {
+        match (self.code(), self.refusal.as_deref().unwrap_or_default()) {
             (Some(code), _) => format!("compiled{}", if code.draws() { ", and draws random numbers" } else { "" }),
             (None, reason) if self.uses_workers() => {
                 format!("runs in Python, in {} processes: {reason}", self.placement.workers)

@@ -5,6 +5,7 @@ use std::any::Any;
 use penstock_array::{BufferMut, Column, DType, Dense, Shape, Value};
 use penstock_graph::Object;
 use penstock_runtime::{self as runtime, Context};
+use smallvec::SmallVec;
 
 use crate::data::{Names, Table};
 
@@ -105,6 +106,7 @@ impl Sink {
 }
 
 pub struct Results {
+    names: Names,
     sinks: Vec<Sink>,
     rows: usize,
     expected_rows: usize,
@@ -112,12 +114,29 @@ pub struct Results {
 
 impl Results {
     pub fn new(expected_rows: usize) -> Results {
-        Results { sinks: Vec::new(), rows: 0, expected_rows }
+        Results { names: Names::default(), sinks: Vec::new(), rows: 0, expected_rows }
     }
 
     /// After `None`, which leaves the row out, only [`Self::finish`] may follow.
     #[inline]
     pub fn push(&mut self, cx: &mut Context, values: &[runtime::Value]) -> Option<()> {
+        self.names.is_empty().then(|| self.write(cx, values))?
+    }
+
+    /// As [`Self::push`], for a row that is a dict.
+    pub fn push_named(&mut self, cx: &mut Context, entries: Vec<(runtime::Value, runtime::Value)>) -> Option<()> {
+        let names =
+            entries.iter().map(|(key, _)| if let runtime::Value::Str(name) = key { Some(&***name) } else { None });
+        if self.rows == 0 {
+            self.names = names.map(|name| name.map(String::from)).collect::<Option<_>>()?;
+        } else if !names.eq(self.names.iter().map(|name| Some(name.as_str()))) {
+            return None;
+        }
+        self.write(cx, &entries.into_iter().map(|(_, value)| value).collect::<SmallVec<[_; 8]>>())
+    }
+
+    #[inline]
+    fn write(&mut self, cx: &mut Context, values: &[runtime::Value]) -> Option<()> {
         if self.rows == 0 {
             // With room to spare, because a number is written as a whole word.
             self.sinks = values
@@ -134,6 +153,6 @@ impl Results {
     }
 
     pub fn finish(self) -> Table {
-        Table::new(Names::default(), self.sinks.into_iter().map(|sink| sink.finish(self.rows)).collect(), self.rows)
+        Table::new(self.names, self.sinks.into_iter().map(|sink| sink.finish(self.rows)).collect(), self.rows)
     }
 }

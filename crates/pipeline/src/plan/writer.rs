@@ -103,7 +103,7 @@ impl Writer {
             stage.digest(&mut checksum);
             let mut unseen = (node.op() == &GENERATOR).then(|| "a generator".to_owned());
             for function in functions_of(node) {
-                match function.code() {
+                match function.graphs() {
                     Some(code) => code.digest(&mut checksum),
                     None => unseen = Some(format!("{}, which is not compiled,", function.name())),
                 }

@@ -59,7 +59,10 @@ impl Stage for Sequence {
     }
 
     fn function(&self, _: &[Dataset]) -> Option<(&'static str, Option<Parameters>)> {
-        Some(("function", Some(Parameters::Index)))
+        Some((
+            "function",
+            Some(Parameters::Index { dict_is_row: self.columns.as_ref().is_none_or(|names| names.len() > 1) }),
+        ))
     }
 
     fn open(&self, _: &Context, _: &Dataset) -> Result<Lazy> {

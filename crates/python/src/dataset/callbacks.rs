@@ -234,7 +234,7 @@ fn lower(py: Python<'_>, targets: &[Py<PyAny>], parameters: &Parameters) -> PyRe
     let mut graphs = Vec::new();
     let mut known = if let Parameters::Columns(columns) = parameters { columns.clone() } else { Some(vec![None]) };
     for target in targets {
-        let target = if let Parameters::Index = parameters {
+        let target = if let Parameters::Index { .. } = parameters {
             target.bind(py).getattr("__getitem__")?
         } else {
             target.bind(py).clone()

@@ -1,0 +1,53 @@
+"""Checks against TensorFlow and PyTorch, where they are installed: `make test-frameworks`."""
+
+import numpy as np
+import pytest
+from rows import dicts, values
+
+import penstock.dataset as ds
+
+
+@pytest.mark.parametrize(("name", "compression"), [("a.tfrecord", ""), ("a.tfrecord.gz", "GZIP")])
+def test_tensorflow_reads_what_save_writes(tmp_path, name, compression):
+    tf = pytest.importorskip("tensorflow")
+    columns = {"ids": np.arange(-3, 3).reshape(3, 2), "weight": np.float32([0.1, 2, -3]), "text": ["é", "", "c"]}
+    files = ds.NumpySlicesDataset(columns, shuffle=False).save(tmp_path / name, num_files=2)
+    kinds = {"ids": ([2], tf.int64), "weight": ([], tf.float32), "text": ([], tf.string)}
+    [records] = tf.data.TFRecordDataset(files, compression).batch(3)
+    found = tf.io.parse_example(records, {name: tf.io.FixedLenFeature(*kind) for name, kind in kinds.items()})
+    assert np.array_equal(found["ids"], columns["ids"]) and np.array_equal(found["weight"], columns["weight"])
+    assert [text.decode() for text in found["text"].numpy()] == columns["text"]
+
+
+def test_torchs_draws_are_keyed_by_row_and_its_own_stream_is_left_alone():
+    torch = pytest.importorskip("torch")
+
+    class Noisy(torch.utils.data.Dataset):
+        held = torch.Generator()
+
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            return torch.cat([torch.rand(2), torch.rand(2, generator=self.held)]), index
+
+    state, runs = torch.get_rng_state(), []
+    for workers in (1, 3):
+        ds.config.set_seed(0)
+        dataset = ds.GeneratorDataset(Noisy(), ["noise", "index"], num_parallel_workers=workers)
+        runs.append(values(dataset) + values(dataset))
+    assert runs[0] == runs[1] and len(np.unique(runs[0])) == 160
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_an_iterable_torch_dataset_is_read_in_order():
+    torch = pytest.importorskip("torch")
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __len__(self):
+            return 2
+
+        def __iter__(self):
+            return iter([{"x": torch.tensor(1)}, {"x": torch.tensor(2)}])
+
+    assert dicts(ds.GeneratorDataset(Stream())) == [{"x": 1}, {"x": 2}]
