@@ -9,5 +9,5 @@ def default_config(monkeypatch):
     monkeypatch.delenv("RANK", raising=False)
     ds.config.set_seed(None)
     ds.config.set_num_parallel_workers(2)
-    ds.config.set_prefetch_size(16)
+    ds.config.set_prefetch_size(4)
     ds.config.set_optimize(True)

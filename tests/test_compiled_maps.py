@@ -195,6 +195,12 @@ def pairs():
     return ds.NumpySlicesDataset({"a": np.arange(-3, 9), "b": np.arange(12)}, shuffle=False)
 
 
+def checked(x):
+    if x > 99:
+        raise ValueError
+    return x + 1
+
+
 def noise(x):
     return x + np.random.rand()
 
@@ -213,7 +219,9 @@ def noise(x):
             "fuse_filters fired",
             ["Fetch", "Filter"],
         ),
-        (lambda: pairs().map(impure).map(noise), "", ["Map", "Random", "Batch", "Zip", "Map"]),
+        (lambda: pairs().map(checked).project("b"), "it checks its rows", ["Map", "Project"]),
+        (lambda: pairs().map(checked).filter(lambda b: b % 2, "b"), "the map checks the rows", ["Fetch", "Filter"]),
+        (lambda: pairs().shuffle(3).cache(), "a cache freezes the shuffle", ["Cache"]),
         (lambda: pairs().map(impure).map(abs), "fusing would reorder any side effects of impure", ["Map", "Map"]),
         (lambda: pairs().map(impure).project("b"), "it may have side effects", ["Map", "Project"]),
         (lambda: pairs().map(lambda a: -a, on_error="skip").project("b"), "decides which rows", ["Map", "Project"]),

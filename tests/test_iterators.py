@@ -95,6 +95,14 @@ def test_a_state_saved_after_the_last_row_gives_the_whole_next_epoch():
     assert values(restored) == values(iterator)
 
 
+def test_a_state_follows_set_epoch():
+    dataset = shuffled()
+    iterator, restored = iter(dataset), iter(shuffled())
+    dataset.set_epoch(3)
+    restored.load_state_dict(iterator.state_dict())
+    assert values(restored) == values(iterator)
+
+
 def test_a_state_restores_in_a_new_process_with_other_threads(tmp_path):
     records.numbered(tmp_path / "a", range(3000))
     script = """

@@ -1,5 +1,8 @@
 import json
 import random
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -53,6 +56,48 @@ def test_generators_that_a_callable_holds_are_keyed_for_each_row():
     first, *others = (two_epochs(ds.RangeDataset(30).map(Holder(), num_parallel_workers=n)) for n in (1, 2, 3))
     assert all(np.array_equal(first, other) for other in others)
     assert len(np.unique(first)) == first.size and GLOBAL_GENERATOR.bit_generator.state == state
+
+
+AUGMENTATIONS = types.ModuleType("augmentations")
+AUGMENTATIONS.generator = np.random.default_rng(0)
+
+
+def test_generators_are_found_through_modules_and_past_large_data():
+    class Annotated:
+        annotations = [[{"box": [0, 1], "mask": [[n]]} for n in range(60)] for _ in range(60)]
+        steps = types.SimpleNamespace(all=[Holder()])
+
+        def __call__(self, x):
+            return [AUGMENTATIONS.generator.random(), *self.steps.all[0](x)]
+
+    drawn = two_epochs(ds.RangeDataset(8).map(Annotated(), num_parallel_workers=2))
+    assert len(np.unique(drawn)) == drawn.size
+
+
+def test_pipelines_on_several_threads_keep_their_own_draws():
+    def run(_):
+        return values(ds.RangeDataset(20).map(lambda _: time.sleep(0.0005) or np.random.rand()))
+
+    ds.config.set_seed(0)
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(run, range(3))) == 3 * [run(0)]
+
+
+def test_a_split_fixes_its_members_and_not_their_augmentation():
+    rows = ds.RangeDataset(40).filter(lambda _: np.random.rand() < 0.8).map(lambda x: x + np.random.rand())
+    train, test = rows.shuffle(9).split([0.7, 0.3])
+    first, second, other = (np.sort(values(part)) for part in (train, train, test))
+    assert np.array_equal(first // 1, second // 1) and not np.isin(first, second).any()
+    assert not np.isin(other // 1, first // 1).any()
+    with pytest.raises(ValueError, match="split its indexes"):
+        ds.RangeDataset(4, sampler=iter([0, 1])).split([1, 1])
+
+
+def test_a_cache_that_is_used_twice_is_filled_once_for_each_use():
+    calls = []
+    cached = ds.RangeDataset(5).map(lambda _: calls.append(1) or np.random.rand()).cache()
+    twice = cached + cached
+    assert values(twice) == values(twice) and len(calls) == 10
 
 
 @pytest.mark.parametrize("placement", PLACEMENTS[:3])

@@ -18,7 +18,7 @@ pub struct Config {
 }
 
 static CONFIG: LazyLock<Mutex<Config>> =
-    LazyLock::new(|| Mutex::new(Config { seed: None, threads: cores(), prefetch: 16, optimize: true, seedings: 0 }));
+    LazyLock::new(|| Mutex::new(Config { seed: None, threads: cores(), prefetch: 4, optimize: true, seedings: 0 }));
 
 /// The cores that this process may use.
 pub(crate) fn cores() -> usize {

@@ -51,12 +51,12 @@ impl Dataset {
         if part.length() != Length::Unknown {
             return Ok(part.length());
         }
-        let follows_inputs =
-            part.stage().length(&vec![Length::of(1); part.inputs().len()], part.inputs()) != Length::Unknown;
         // The input of a take or a zip may be an endless generator.
         let may_stop_early =
             part.facts().effects && [&crate::stages::TAKE, &crate::stages::ZIP].contains(&part.stage().op());
-        if follows_inputs && !may_stop_early && part.stage().op() != &crate::sources::FETCH {
+        // A split's input has the rows that its draws give with the split's seed.
+        let fixes_draws = part.stage().op() == &crate::stages::FREEZE && part.input().facts().draws;
+        if part.follows_its_inputs() && !may_stop_early && !fixes_draws && part.stage().op() != &crate::sources::FETCH {
             let lengths: Vec<Length> = part.inputs().iter().map(|input| self.measure(input)).collect::<Result<_>>()?;
             return Ok(part.stage().length(&lengths, part.inputs()));
         }

@@ -186,14 +186,19 @@ impl RowIterator {
         Stats { stages, elapsed, waited: self.waited, skipped: self.session.skipped.load(Relaxed) }
     }
 
-    fn open(&mut self) -> Result<()> {
+    /// Between epochs, follows any `set_epoch` on the dataset.
+    fn follow_set_epoch(&mut self) {
         if let Some(count) = self.counted.as_ref().map(Dataset::epoch_count).filter(|count| count.sets != self.sets) {
             (self.sets, self.pass) = (count.sets, Pass { epoch: count.next, ..Pass::default() });
         }
+    }
+
+    fn open(&mut self) -> Result<()> {
+        self.follow_set_epoch();
         if let Some(warning) = self.source.uneven_steps().filter(|_| self.counted.is_some() && self.epochs_done == 0) {
             host().warn(&warning);
         }
-        let plan = Plan(self.source.prepared(self.session.config.optimize, &mut self.notebook)?);
+        let plan = Plan(self.source.prepared(self.session.config.optimize, 0, &mut self.notebook)?);
         let mut cx = Context::new(&self.session, self.seed, self.pass.epoch, self.pass.saved.clone());
         cx.seed_is_drawn = self.seed_is_drawn;
         (self.pass.flow, self.pass.plan) = (Some(cx.open(&plan.0)?), Some(plan));
@@ -305,6 +310,9 @@ impl RowIterator {
     /// The position after the last row that was delivered.
     pub fn state(&mut self) -> Result<Json> {
         self.process.check()?;
+        if self.pass.flow.is_none() {
+            self.follow_set_epoch();
+        }
         let at = self.pass.flow.as_ref().map(|flow| self.pass.delivered(flow));
         let stages = self
             .pass

@@ -3,9 +3,11 @@
 import functools
 import inspect
 import itertools
+import os
 import random
 import struct
 import sys
+import threading
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,16 +22,33 @@ _DEPTH, _ITEMS, _OBJECTS = 8, 64, 5000
 _PLAIN = (int, float, str, bytes, type(None), np.ndarray, np.generic, types.ModuleType)
 
 
+# Held while a function runs with the global generators keyed. A forked child has none of the other threads.
+LOCK = threading.RLock()
+os.register_at_fork(after_in_child=lambda: LOCK._is_owned() or LOCK._at_fork_reinit())  # type: ignore[attr-defined]
+
+
 class Keyed:
-    """One generator. `key` is given 624 random words, and returns the state that `restore` puts back."""
+    """One generator. `key` is given 624 random words, and returns what `restore` needs to put it back."""
 
-    def __init__(self, save: Callable[[], Any], restore: Callable[[Any], Any], start: Callable[[bytes], Any]) -> None:
-        self._save, self.restore, self._start = save, restore, start
+    def __init__(
+        self,
+        save: Callable[[], Any],
+        load: Callable[[Any], Any],
+        start: Callable[[bytes], Any],
+        same: Callable[[Any, Any], bool] | None = None,
+    ) -> None:
+        self._save, self._load, self._start, self._same = save, load, start, same
 
-    def key(self, words: bytes) -> Any:
+    def key(self, words: bytes) -> tuple[Any, Any]:
         state = self._save()
         self._start(words)
-        return state
+        return state, self._same and self._save()
+
+    def restore(self, states: tuple[Any, Any]) -> bool:
+        """Returns whether it may have been drawn from."""
+        drew = self._same is None or not self._same(states[1], self._save())
+        self._load(states[0])
+        return drew
 
 
 def _keyed_bits(bits: np.random.BitGenerator) -> Keyed:
@@ -54,7 +73,9 @@ def _keyed(held: Any) -> Keyed | None:
     if isinstance(held, np.random.BitGenerator):
         return _keyed_bits(held)
     if (torch := sys.modules.get("torch")) and isinstance(held, torch.Generator):
-        return Keyed(held.get_state, held.set_state, lambda w: held.manual_seed(int.from_bytes(w[:8], "little")))
+        return Keyed(
+            held.get_state, held.set_state, lambda w: held.manual_seed(int.from_bytes(w[:8], "little")), torch.equal
+        )
     return None
 
 
@@ -65,6 +86,16 @@ def _names(code: types.CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
+def _named(namespace: dict[str, Any], names: list[str], depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The globals among `names`, and the same within any that are modules."""
+    for name in names:
+        value = namespace.get(name)
+        if not isinstance(value, types.ModuleType):
+            yield name, value
+        elif depth < 3:
+            yield from ((f"{name}.{inner}", part) for inner, part in _named(vars(value), names, depth + 1))
+
+
 def _parts(held: Any) -> Iterator[tuple[object, Any]]:
     """What `held` refers to, each under a name that is the same in every process."""
     if isinstance(held, types.FunctionType):
@@ -72,7 +103,7 @@ def _parts(held: Any) -> Iterator[tuple[object, Any]]:
             for name, cell in zip(held.__code__.co_freevars, held.__closure__ or (), strict=True):
                 if cell != types.CellType():
                     yield name, cell.cell_contents
-            yield from ((name, held.__globals__.get(name)) for name in _names(held.__code__))
+            yield from _named(held.__globals__, list(dict.fromkeys(_names(held.__code__))))
             yield from (("defaults", held.__defaults__), ("keywords", held.__kwdefaults__))
     elif isinstance(held, types.MethodType | types.BuiltinMethodType) or type(held).__name__.startswith("cython"):
         yield from (("self", getattr(held, "__self__", None)), ("function", getattr(held, "__func__", None)))
@@ -100,15 +131,20 @@ def find(callables: list[Any]) -> list[tuple[str, Keyed]]:
         pending.appendleft(("torch", torch.default_generator, 0))
     seen = {id(held): held for held in (getattr(random.random, "__self__", None), np.random.mtrand._rand)}
     found = []
-    while pending and len(seen) < _OBJECTS:
-        path, held, depth = pending.popleft()
+    # Lists and dicts wait, since they may be data that would use up the search.
+    containers: deque[tuple[str, Any, int]] = deque()
+    while (pending or containers) and len(seen) < _OBJECTS:
+        path, held, depth = (pending or containers).popleft()
         if id(held) in seen or isinstance(held, _PLAIN):
             continue
         seen[id(held)] = held
         if keyed := _keyed(held):
             found.append((path, keyed))
         elif depth < _DEPTH:
-            pending.extend((f"{path}.{name}", part, depth + 1) for name, part in _parts(held))
+            for name, part in _parts(held):
+                (containers if isinstance(part, dict | list | tuple) else pending).append(
+                    (f"{path}.{name}", part, depth + 1)
+                )
     return found
 
 

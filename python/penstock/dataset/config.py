@@ -22,7 +22,7 @@ def get_num_parallel_workers() -> int:
 
 
 def set_prefetch_size(size: int) -> None:
-    """Sets how many rows or batches are kept ready, where memory allows. The default is 16."""
+    """Sets how many rows or batches are kept ready, where memory allows. The default is 4."""
     _native.set_prefetch(size)
 
 

@@ -33,7 +33,7 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// How many records to pass to [`Self::extend`] at once: they should fit in the fastest cache together.
-    pub const TILE: usize = 16;
+    pub const TILE: usize = 8;
 
     pub fn new(layout: &'a Layout, expected_rows: usize) -> Parser<'a> {
         let sinks = layout.columns.iter().map(Sink::new).collect();

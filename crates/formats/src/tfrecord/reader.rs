@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -191,18 +192,15 @@ impl Reader {
     /// Appends up to `wanted` bytes, and returns how many came.
     fn fill(&mut self, data: &mut BufferMut, wanted: usize) -> usize {
         let start = data.len();
-        data.extend_repeated(&[0], wanted);
-        let mut end = start;
-        while end < data.len() && self.failure.is_none() {
-            match self.input.read(&mut data[end..]) {
+        while data.len() < start + wanted && self.failure.is_none() {
+            match self.input.append(data, start + wanted - data.len()) {
                 Ok(0) => break,
-                Ok(count) => end += count,
+                Ok(_) => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => self.failure = Some(error),
             }
         }
-        data.truncate(end);
-        end - start
+        data.len() - start
     }
 
     fn explain(&self, error: &io::Error) -> DataError {
@@ -237,10 +235,30 @@ impl Input {
         }
     }
 
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+    /// Appends what one read gives, which is at most `most` bytes.
+    fn append(&mut self, data: &mut BufferMut, most: usize) -> io::Result<usize> {
         match self {
-            Input::Plain { file, offset, .. } => file.read_at(out, *offset).inspect(|count| *offset += *count as u64),
-            Input::Compressed { stream, .. } => stream.read(out),
+            // Not `read_at`, which would need the buffer zeroed first.
+            // SAFETY: the call writes at most `most` bytes into the room reserved for them, and says how many.
+            Input::Plain { file, offset, .. } => unsafe {
+                let count = libc::pread(
+                    file.as_raw_fd(),
+                    data.spare(most).as_mut_ptr().cast(),
+                    most.min(1 << 30),
+                    *offset as libc::off_t,
+                );
+                let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+                data.advance(count);
+                *offset += count as u64;
+                Ok(count)
+            },
+            Input::Compressed { stream, .. } => {
+                let start = data.len();
+                data.extend_repeated(&[0], most.min(BLOCK_BYTES));
+                let count = stream.read(&mut data[start..]);
+                data.truncate(start + count.as_ref().unwrap_or(&0));
+                count
+            }
         }
     }
 
@@ -256,7 +274,6 @@ impl Input {
 /// Keeps the disk reading in order, although the records will be asked for later and out of order.
 #[cfg(target_os = "linux")]
 fn will_need(file: &File, offset: u64, bytes: usize) {
-    use std::os::fd::AsRawFd;
     // SAFETY: the call only gives advice about an open file.
     unsafe { libc::posix_fadvise(file.as_raw_fd(), offset as i64, bytes as i64, libc::POSIX_FADV_WILLNEED) };
 }

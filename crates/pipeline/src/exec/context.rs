@@ -17,6 +17,10 @@ pub struct Context {
     pub seed_is_drawn: bool,
     /// Decides permutations. No stage goes into it, so that sources of equal length are permuted alike.
     pub order: Key,
+    /// Decides functions' draws.
+    draws: Key,
+    /// Before a split, the draws of any function that has a say in which rows there are.
+    fixed_draws: Option<Key>,
     /// Seeds a buffer shuffle that inherits no generator.
     pub shuffle_seed: u64,
     /// The epoch as a user's function sees it, which counts repeats too.
@@ -33,6 +37,8 @@ impl Context {
             seed,
             seed_is_drawn: false,
             order,
+            draws: order,
+            fixed_draws: None,
             shuffle_seed,
             round: epoch,
             saved: Arc::new(saved),
@@ -41,8 +47,15 @@ impl Context {
 
     /// For pass number `pass` of a repeat of `count`.
     pub fn repeated(&self, pass: u64, count: Option<u64>) -> Context {
-        let order = if pass == 0 { self.order } else { self.order.with(pass) };
-        Context { order, round: self.round.saturating_mul(count.unwrap_or(1)).saturating_add(pass), ..self.clone() }
+        let in_pass = |key: Key| if pass == 0 { key } else { key.with(pass) };
+        let (order, draws, fixed_draws) = (in_pass(self.order), in_pass(self.draws), self.fixed_draws.map(in_pass));
+        Context {
+            order,
+            draws,
+            fixed_draws,
+            round: self.round.saturating_mul(count.unwrap_or(1)).saturating_add(pass),
+            ..self.clone()
+        }
     }
 
     /// As at epoch 0 with `seed`, whatever the epoch is.
@@ -54,8 +67,14 @@ impl Context {
         }
     }
 
+    /// As [`Self::frozen`], but draws that only change a row's contents stay fresh.
+    pub fn with_fixed_order(&self, seed: u64) -> Context {
+        let frozen = self.frozen(seed);
+        Context { draws: self.draws, fixed_draws: Some(frozen.draws), ..frozen }
+    }
+
     pub fn keys(&self, stage: StageId, numbering: Numbering) -> Keys {
-        Keys { stream: self.order.with_bytes(b"draws").with(stage.0.into()), numbering }
+        Keys { stream: self.draws.with_bytes(b"draws").with(stage.0.into()), numbering }
     }
 
     pub fn with_saved(self, saved: Saved) -> Context {
@@ -81,6 +100,9 @@ impl Context {
     pub fn open_lazy(&self, dataset: &Dataset) -> Result<Lazy> {
         match dataset.stage() {
             stage if stage.is_identity() => self.open_lazy(dataset.input()),
+            stage if let Some(draws) = self.fixed_draws.filter(|_| !dataset.follows_its_inputs()) => {
+                stage.open(&Context { draws, ..self.clone() }, dataset)
+            }
             stage => stage.open(self, dataset),
         }
     }

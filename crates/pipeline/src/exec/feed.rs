@@ -22,12 +22,15 @@ struct Queue<T> {
     /// `None` while a task has it, and after the end.
     producer: Option<Producer<T>>,
     end: Option<Stop>,
+    /// Whether the consumer last found it empty.
+    awaited: bool,
 }
 
 impl<T: Send + 'static> Feed<T> {
     /// Starts to produce items until they take `limit` bytes.
     pub fn new(session: &Arc<Session>, limit: usize, producer: Producer<T>) -> Feed<T> {
-        let queue = Queue { items: VecDeque::new(), bytes: 0, limit, producer: Some(producer), end: None };
+        let queue =
+            Queue { items: VecDeque::new(), bytes: 0, limit, producer: Some(producer), end: None, awaited: false };
         let feed = Feed { session: session.clone(), queue: Arc::new(Mutex::new(queue)) };
         lock(&feed.queue).produce(session, Arc::downgrade(&feed.queue));
         feed
@@ -36,6 +39,7 @@ impl<T: Send + 'static> Feed<T> {
     /// The next item and its size. From now on `limit` bytes are kept ready.
     pub fn next(&self, limit: usize) -> Result<(T, usize), Stop> {
         let mut queue = lock(&self.queue);
+        queue.awaited = queue.items.is_empty();
         let item = queue.items.pop_front().ok_or_else(|| queue.end.clone().unwrap_or(Stop::Pending))?;
         (queue.bytes, queue.limit) = (queue.bytes - item.1, limit);
         queue.produce(&self.session, Arc::downgrade(&self.queue));
@@ -49,8 +53,8 @@ impl<T: Send + 'static> Queue<T> {
         let Some(mut producer) = self.producer.take_if(|_| self.bytes < self.limit) else { return };
         let later = session.clone();
         session.run(session.pool(), move || {
-            let produced = if this.strong_count() > 0 { contained(&mut producer) } else { return };
-            let Some(queue) = this.upgrade() else { return };
+            let produced = if this.strong_count() > 0 { contained(&mut producer) } else { return false };
+            let Some(queue) = this.upgrade() else { return false };
             let mut queue = lock(&queue);
             match produced {
                 Ok(Some(item)) => {
@@ -61,6 +65,7 @@ impl<T: Send + 'static> Queue<T> {
                 }
                 outcome => queue.end = Some(Stop::End(outcome.err())),
             }
+            std::mem::take(&mut queue.awaited)
         });
     }
 }

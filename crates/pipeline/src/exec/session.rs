@@ -41,7 +41,7 @@ pub fn task_is_wanted() -> bool {
 pub struct Session {
     pub config: Config,
     pool: Arc<ThreadPool>,
-    /// How many tasks have finished.
+    /// How many tasks that the consumer was waiting for have finished.
     finished: Mutex<u64>,
     wake: Condvar,
     ticks: AtomicU32,
@@ -76,14 +76,15 @@ impl Session {
         &self.pool
     }
 
-    /// Runs `work` on `pool`, and then wakes the consumer.
-    pub fn run(self: &Arc<Self>, pool: &ThreadPool, work: impl FnOnce() + Send + 'static) {
+    /// Runs `work` on `pool`, and then wakes the consumer if `work` says that it is waiting for this.
+    pub fn run(self: &Arc<Self>, pool: &ThreadPool, work: impl FnOnce() -> bool + Send + 'static) {
         let session = self.clone();
         pool.spawn_fifo(move || {
             ON_POOL.set(true);
-            work();
-            *lock(&session.finished) += 1;
-            session.wake.notify_all();
+            if work() {
+                *lock(&session.finished) += 1;
+                session.wake.notify_all();
+            }
         });
     }
 
@@ -92,14 +93,16 @@ impl Session {
         pool: &ThreadPool,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Task<T> {
-        let task = Task(Arc::default());
+        let task = Task(Arc::new(Mutex::new(Slot { result: None, awaited: false })));
         let slot = Arc::downgrade(&task.0);
         self.run(pool, move || {
-            if slot.strong_count() > 0 {
-                TASK.set(Some(slot.clone()));
-                let result = contained(work);
-                slot.upgrade().inspect(|slot| *lock(slot) = Some(result));
-            }
+            TASK.set(Some(slot.clone()));
+            let result = task_is_wanted().then(|| contained(work));
+            slot.upgrade().is_some_and(|slot| {
+                let mut slot = lock(&slot);
+                slot.result = result;
+                slot.awaited
+            })
         });
         task
     }
@@ -169,12 +172,19 @@ pub(super) fn contained<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Work on the pool. Dropping it cancels the work, unless that has begun.
-pub struct Task<T>(Arc<Mutex<Option<Result<T>>>>);
+pub struct Task<T>(Arc<Mutex<Slot<T>>>);
+
+struct Slot<T> {
+    result: Option<Result<T>>,
+    awaited: bool,
+}
 
 impl<T> Task<T> {
     /// Gives the result once.
     pub fn poll(&self) -> Result<Result<T>, Stop> {
-        lock(&self.0).take().ok_or(Stop::Pending)
+        let mut slot = lock(&self.0);
+        slot.awaited = true;
+        slot.result.take().ok_or(Stop::Pending)
     }
 }
 

@@ -17,12 +17,13 @@ use crate::{Dataset, Error, Result};
 /// Long enough that waking the consumer, or a worker process, is a small part of it.
 const JOB_TIME: Duration = Duration::from_millis(1);
 const REMOTE_JOB_TIME: Duration = Duration::from_millis(8);
-const JOB_BYTES: usize = 2 << 20;
+/// Small enough that a window's buffers are still in the processor's cache when they are used again.
+const JOB_BYTES: usize = 1 << 20;
 /// A job is at most this many times the last one measured, in case that was not typical.
 const GROWTH: usize = 8;
 const JOBS_PER_THREAD: usize = 2;
 /// The most that one window holds for each thread. It always allows one job, however large.
-const BYTES_PER_THREAD: usize = 64 << 20;
+const BYTES_PER_THREAD: usize = 61 << 20;
 /// Below this for a row or a batch, running ahead gains less than it is worth to call a user's function on time.
 const WORTH_CALLING_EARLY: Duration = Duration::from_micros(200);
 
@@ -203,6 +204,10 @@ impl Stream for Window {
             }
         }
         let end = self.top_up()?;
+        if self.ready.is_empty() {
+            // Asking marks the job as awaited, which one that has only just started is not.
+            self.finish_job()?;
+        }
         if self.ready.is_empty() {
             return Err(end.filter(|_| self.jobs.is_empty()).unwrap_or(Stop::Pending));
         }

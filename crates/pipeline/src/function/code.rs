@@ -164,6 +164,11 @@ impl Code {
         self.steps[step].call(cx, arguments).inspect_err(note).ok()
     }
 
+    /// Whether it has a `raise` or an `assert`, and so may be there to check its rows.
+    pub fn checks(&self) -> bool {
+        self.graphs().flat_map(|graph| graph.nodes()).any(|node| node.op() == &runtime::control::RAISE)
+    }
+
     /// Whether it only returns its arguments.
     pub fn is_identity(&self) -> bool {
         self.graphs().all(|graph| {

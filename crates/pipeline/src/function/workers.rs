@@ -70,11 +70,12 @@ impl Workers {
             match host().fork()? {
                 0 => {
                     drop(ours);
+                    // It returns only if the function asks to exit, or the consumer has gone.
                     _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                         serve(function, theirs, parent, &started.inherited)
                     }));
                     // SAFETY: it ends this process, without running the exit handlers that belong to the parent.
-                    unsafe { libc::_exit(0) }
+                    unsafe { libc::_exit(1) }
                 }
                 id => started.workers.push(Worker { id, socket: Mutex::new((ours, Vec::new())) }),
             }
@@ -186,7 +187,13 @@ impl Drop for Workers {
             return std::mem::forget(self.threads.take());
         }
         self.stop();
+        // Tearing down a large process takes milliseconds, which the consumer need not wait for.
+        let ids: Vec<libc::pid_t> = self.workers.iter().map(|worker| worker.id).collect();
         // SAFETY: the calls only collect our own children.
-        self.workers.iter().for_each(|worker| _ = unsafe { libc::waitpid(worker.id, std::ptr::null_mut(), 0) });
+        let collect = move || ids.into_iter().for_each(|id| _ = unsafe { libc::waitpid(id, std::ptr::null_mut(), 0) });
+        match &self.threads {
+            Some(threads) => threads.spawn(collect),
+            None => collect(),
+        }
     }
 }

@@ -109,6 +109,11 @@ impl Dataset {
         self.stage().role() == Role::RowForRow || self.stage().is_identity()
     }
 
+    /// Whether its inputs' lengths decide its own, whatever is in the rows.
+    pub(crate) fn follows_its_inputs(&self) -> bool {
+        self.stage().length(&vec![Length::of(1); self.inputs().len()], self.inputs()) != Length::Unknown
+    }
+
     pub(crate) fn stage(&self) -> &dyn Stage {
         &*self.0.stage
     }

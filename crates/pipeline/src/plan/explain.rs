@@ -43,7 +43,8 @@ impl Dataset {
     /// The plan as written and as it will run, where each function runs, and each rule that fired or declined.
     pub fn explain(&self) -> Result<String> {
         let (mut sections, mut graph) = (vec![section("Plan as written", self.graph())], self.compiled_graph()?);
-        let functions = functions(&graph);
+        let (functions, mut frozen) = (functions(&graph), false);
+        self.walk(&mut |stage| frozen |= [&CACHE, &DISK_CACHE].contains(&stage.stage().op()) && stage.facts().shuffled);
         let report = config::get().optimize.then(|| rules::optimize(&mut graph)).transpose()?;
         if report.as_ref().is_some_and(|report| !report.fired.is_empty()) {
             sections.push(section("Plan as it runs", without_bodies(graph)));
@@ -54,6 +55,9 @@ impl Dataset {
             Some(report) if report == Default::default() => "No rule applies.\n".into(),
             Some(report) => section("Rules", report),
         });
+        sections.extend(frozen.then(|| {
+            section("Warning", "a cache freezes the shuffle before it at the order of epoch 0; shuffle after the cache")
+        }));
         sections.extend(self.uneven_steps().map(|warning| section("Warning", warning)));
         Ok(sections.join("\n"))
     }

@@ -126,12 +126,12 @@ impl<'a> Reader<'a> {
 impl Dataset {
     /// The plan as it was written.
     pub fn graph(&self) -> Graph {
-        Writer::graph_of(self, false).expect("only compiling can fail")
+        Writer::graph_of(self, None).expect("only compiling can fail")
     }
 
     /// The plan with its functions as they are now, each compiled if it can be.
     pub fn compiled_graph(&self) -> Result<Graph> {
-        Writer::graph_of(self, true)
+        Writer::graph_of(self, Some(0))
     }
 
     /// The compiled plan after the rules have run, and what they did.
@@ -152,8 +152,13 @@ impl Dataset {
         }
     }
 
-    /// A private copy of the plan for one epoch to run, with its stages numbered.
-    pub(crate) fn prepared(&self, optimize: bool, notebook: &mut Notebook) -> Result<Dataset> {
-        Dataset::read(&if optimize { self.optimized_graph()?.0 } else { self.compiled_graph()? }, notebook)
+    /// A private copy of the plan for one epoch to run, with its stages numbered. Functions that get fewer rows than
+    /// `compiles_from` are not compiled.
+    pub(crate) fn prepared(&self, optimize: bool, compiles_from: u64, notebook: &mut Notebook) -> Result<Dataset> {
+        let mut graph = Writer::graph_of(self, Some(compiles_from))?;
+        if optimize {
+            rules::optimize(&mut graph)?;
+        }
+        Dataset::read(&graph, notebook)
     }
 }

@@ -20,7 +20,8 @@ pub(super) const BODY: &str = "body";
 #[derive(Default)]
 pub(super) struct Writer {
     graph: Graph,
-    compiles: bool,
+    /// Functions are compiled for datasets that may have this many rows. `None` leaves them as they were written.
+    compiles_from: Option<u64>,
     /// The name of each object by its address, and how many objects have asked for each name.
     names: HashMap<usize, String>,
     namesakes: HashMap<String, usize>,
@@ -34,8 +35,8 @@ pub(super) fn functions_of(node: &Node) -> impl Iterator<Item = Callback> {
 }
 
 impl Writer {
-    pub fn graph_of(dataset: &Dataset, compiles: bool) -> Result<Graph> {
-        let mut writer = Writer { compiles, ..Writer::default() };
+    pub fn graph_of(dataset: &Dataset, compiles_from: Option<u64>) -> Result<Graph> {
+        let mut writer = Writer { compiles_from, ..Writer::default() };
         let output = writer.write(dataset)?;
         writer.graph.set_outputs(&[output]);
         Ok(writer.graph)
@@ -66,8 +67,9 @@ impl Writer {
     /// Adds the stage of `dataset`, whose inputs are the nodes from number `first` on.
     fn add(&mut self, dataset: &Dataset, inputs: &[ValueId], first: usize) -> Result<ValueId> {
         let (mut attrs, mut body) = (dataset.stage().attrs(), None);
-        if self.compiles {
-            body = compile(dataset, &mut attrs)?;
+        if let Some(fewest) = self.compiles_from {
+            let rows = dataset.inputs().first().unwrap_or(dataset).length().tally();
+            body = compile(dataset, &mut attrs, rows.is_none_or(|rows| rows.own >= fewest))?;
             if let Some(cache) = dataset.stage_as::<DiskCache>() {
                 attrs.set("contents", self.contents(first, cache.version.is_some())?);
             }
@@ -121,12 +123,15 @@ impl Writer {
 }
 
 /// Replaces each function in `attrs` by its copy for this epoch. Returns the body of one that was compiled.
-fn compile(dataset: &Dataset, attrs: &mut Attrs) -> Result<Option<Attr>> {
+fn compile(dataset: &Dataset, attrs: &mut Attrs, is_worthwhile: bool) -> Result<Option<Attr>> {
     let (main, mut body) = (dataset.stage().function(dataset.inputs()), None);
     for (name, attr) in attrs.clone().iter() {
         let Some(function) = Callback::from_attr(attr) else { continue };
-        let function =
-            function.for_epoch(main.as_ref().filter(|main| main.0 == name).and_then(|main| main.1.as_ref()))?;
+        let function = function.for_epoch(
+            main.as_ref()
+                .filter(|main| main.0 == name && (is_worthwhile || function.must_compile()))
+                .and_then(|main| main.1.as_ref()),
+        )?;
         if let Some(code) = function.code() {
             let mut graphs: Vec<Attr> = code.graphs().map(|graph| Attr::Graph(Arc::clone(graph))).collect();
             body = Some(if graphs.len() == 1 { graphs.remove(0) } else { Attr::List(graphs) });

@@ -15,7 +15,7 @@ use crate::exec::{Context, Flow, Indexed, Lazy, Purpose, Stop, Stream, lock, run
 use crate::plan::{Facts, Length, Shared, Stage, StageId, Tally, stage};
 use crate::{Dataset, Result};
 
-stage! { CACHE: struct Cache(exactly 1) { store: Shared<Mutex<Option<Arc<Stored>>>> } }
+stage! { CACHE: struct Cache(exactly 1) { store: Shared<Mutex<Vec<Arc<Stored>>>> } }
 
 impl Dataset {
     /// A source's default shuffle moves after the cache if only row-for-row stages lie between, so that each epoch
@@ -35,7 +35,7 @@ impl Dataset {
     /// The seed that a cache in this plan was filled with. A pipeline with no seed of its own adopts it, so that
     /// pipelines which share the cache do not keep refilling it.
     pub(crate) fn seed_of_cache(&self) -> Option<u64> {
-        let own = self.stage_as::<Cache>().and_then(|cache| Some(lock(&cache.store).as_ref()?.made_with?.0));
+        let own = self.stage_as::<Cache>().and_then(|cache| Some(lock(&cache.store).last()?.made_with?.0));
         own.or_else(|| self.inputs().iter().find_map(Dataset::seed_of_cache))
     }
 }
@@ -73,7 +73,7 @@ impl Cache {
     fn stored(&self, cx: &Context, node: &Dataset) -> Option<Arc<Stored>> {
         let same =
             |(seed, place): (u64, Option<StageId>)| seed == cx.seed && place.is_none_or(|place| place == node.id());
-        lock(&self.store).clone().filter(|stored| stored.made_with.is_none_or(same))
+        lock(&self.store).iter().find(|stored| stored.made_with.is_none_or(same)).cloned()
     }
 
     fn filling(&self, cx: &Context, node: &Dataset) -> Result<Filling> {
@@ -116,7 +116,7 @@ impl Stage for Cache {
                     .find(|fault| !fault.skipped)
                     .map_or(Ok(()), |fault| Err(fault.error.clone()))?,
                 Err(Stop::End(Some(error)) | Stop::Raise(error)) => return Err(error),
-                Err(_) => return Ok(lock(&self.store).clone().expect("a whole pass without faults is stored")),
+                Err(_) => return Ok(lock(&self.store).last().cloned().expect("a whole pass without faults is stored")),
             }
         }
     }
@@ -141,7 +141,7 @@ impl Stream for Replaying {
 struct Filling {
     node: Dataset,
     input: Flow,
-    store: Arc<Mutex<Option<Arc<Stored>>>>,
+    store: Arc<Mutex<Vec<Arc<Stored>>>>,
     seed: u64,
     /// `None` after a fault, which may not happen next time.
     chunks: Option<Vec<Run>>,
@@ -182,8 +182,10 @@ impl Stream for Filling {
                 self.store_recent();
                 if let Some(chunks) = self.chunks.take() {
                     let ends = running_totals(chunks.iter().map(|chunk| chunk.rows() as u64));
-                    *lock(&self.store) =
-                        Some(Arc::new(Stored { made_with: self.made_with(), chunks, ends, tally: self.input.tally() }));
+                    let (made_with, mut store) = (self.made_with(), lock(&self.store));
+                    // Each use of the cache in a pipeline has draws of its own, and so may have rows of its own.
+                    store.retain(|other| other.made_with.zip(made_with).is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1));
+                    store.push(Arc::new(Stored { made_with, chunks, ends, tally: self.input.tally() }));
                 }
                 return Err(Stop::End(None));
             }

@@ -11,6 +11,9 @@ use crate::function::Caller;
 use crate::plan::{Facts, Length, Stage, stage};
 use crate::{Callback, Dataset, Error, OnError, Result};
 
+/// Each inner dataset is compiled anew, which takes as long as calling a short function about this many times.
+const FEWEST_COMPILED_ROWS: u64 = 200;
+
 stage! { FLAT_MAP: struct FlatMap(exactly 1) { function: Callback } }
 
 impl Dataset {
@@ -89,7 +92,14 @@ impl Flattening {
         };
         let dataset = dataset.ok_or_else(|| Error::Type(format!("{} must return a dataset", self.caller.label())))?;
         let cx = self.cx.frozen(self.cx.order.with_bytes(b"flat_map").with(position).0).with_saved(Default::default());
-        Ok((cx.open(&dataset.prepared(self.cx.session.config.optimize, &mut Default::default())?)?, returned))
+        Ok((
+            cx.open(&dataset.prepared(
+                self.cx.session.config.optimize,
+                FEWEST_COMPILED_ROWS,
+                &mut Default::default(),
+            )?)?,
+            returned,
+        ))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Divides a dataset into parts that keep their members in every epoch and every process.
 //!
-//! Membership goes by position, so what comes before a split is frozen: it runs as epoch 0 with the seed that was set
-//! when the split was made. Row-for-row stages are left out of that, and run afresh on each part's own rows.
+//! Membership goes by position, so the order before a split is frozen: it is that of epoch 0, with the seed that was
+//! set when the split was made. The row-for-row stages just before it run on each part's own rows.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::error::ensure;
 use crate::exec::{Context, Cost, Flow, Indexed, Lazy, Positions, Purpose, Stop, Stream, Visit};
 use crate::plan::{Facts, Length, Stage, stage};
 use crate::random::{Key, Permutation};
-use crate::sources::{Draw, Sample};
+use crate::sources::{Draw, FETCH, Sample};
 use crate::{Dataset, Error, Result, config};
 
 stage! { FREEZE: struct Freeze(exactly 1) { seed: u64 } }
@@ -66,6 +66,14 @@ impl Dataset {
             base = base.input();
         }
         ensure!(base.length() != Length::Endless, "an endless dataset cannot be split");
+        let mut sampled = false;
+        self.walk(&mut |stage| {
+            sampled |= stage.stage().op() == &FETCH && stage.input().facts().unindexable == Some("a generator")
+        });
+        ensure!(
+            !sampled,
+            "a sampler of your own may choose other rows in each epoch, so the parts could overlap; split its indexes instead"
+        );
         let seed = config::get().seed.unwrap_or(0);
         let frozen = base.then(Freeze { seed })?;
         let total = frozen.count_positions()?;
@@ -86,15 +94,15 @@ impl Dataset {
 
 impl Stage for Freeze {
     fn derive(&self, facts: &mut Facts, _: &[Dataset]) {
-        (facts.varies, facts.shuffled, facts.draws) = (false, false, false);
+        (facts.shuffled, facts.draws) = (false, false);
     }
 
     fn open(&self, cx: &Context, node: &Dataset) -> Result<Lazy> {
-        cx.flow(node, Frozen(cx.frozen(self.seed).open(node.input())?))
+        cx.flow(node, Frozen(cx.with_fixed_order(self.seed).open(node.input())?))
     }
 
     fn index(&self, cx: &Context, node: &Dataset) -> Result<Arc<dyn Indexed>> {
-        cx.frozen(self.seed).index(node.input())
+        cx.with_fixed_order(self.seed).index(node.input())
     }
 }
 

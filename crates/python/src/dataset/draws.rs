@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use penstock_pipeline::RowKey;
 use penstock_runtime::random::{Draws, Generators, Twister};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList};
 
 use crate::function::{borrow, give_back};
@@ -34,11 +36,12 @@ impl Others {
         self.0.iter().map(key_one).collect()
     }
 
-    fn restore(&self, py: Python<'_>, states: Vec<Bound<'_, PyAny>>) -> PyResult<()> {
-        self.0
-            .iter()
-            .zip(states)
-            .try_for_each(|((_, generator), state)| generator.call_method1(py, "restore", (state,)).map(drop))
+    /// Also says whether any may have been drawn from.
+    fn restore(&self, py: Python<'_>, states: Vec<Bound<'_, PyAny>>) -> PyResult<bool> {
+        let mut pairs = self.0.iter().zip(states);
+        pairs.try_fold(false, |drew, ((_, generator), state)| {
+            Ok(generator.bind(py).call_method1("restore", (state,))?.is_truthy()? || drew)
+        })
     }
 }
 
@@ -56,6 +59,21 @@ pub fn keyed<T>(
     others: &Others,
     call: impl FnOnce() -> PyResult<T>,
 ) -> PyResult<(T, bool)> {
+    // Pipelines on other threads swap the same global generators.
+    static LOCK: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let lock = LOCK.import(py, "penstock.dataset._generators", "LOCK")?;
+    lock.call_method0(intern!(py, "acquire"))?;
+    let result = keyed_alone(py, key, others, call);
+    lock.call_method0(intern!(py, "release"))?;
+    result
+}
+
+fn keyed_alone<T>(
+    py: Python<'_>,
+    key: RowKey,
+    others: &Others,
+    call: impl FnOnce() -> PyResult<T>,
+) -> PyResult<(T, bool)> {
     // A stack, since a function may itself run a pipeline.
     thread_local!(static SPARE: RefCell<Vec<Box<[Generators; 2]>>> = const { RefCell::new(Vec::new()) });
     let mut states = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
@@ -65,9 +83,9 @@ pub fn keyed<T>(
     let first_words = [rows.numpy.state().0[0], rows.python.state().0[0]];
     let result = call();
     exchange(py, rows, users)?;
-    others.restore(py, saved)?;
+    let others_drew = others.restore(py, saved)?;
     let moved = |(twister, first): (&mut Twister, u32)| twister.state().1 != 0 || twister.state().0[0] != first;
-    let drew = !others.0.is_empty() || [&mut rows.numpy, &mut rows.python].into_iter().zip(first_words).any(moved);
+    let drew = others_drew || [&mut rows.numpy, &mut rows.python].into_iter().zip(first_words).any(moved);
     SPARE.with_borrow_mut(|spare| spare.push(states));
     Ok((result?, drew))
 }

@@ -24,6 +24,7 @@ pub const DROP_UNUSED_MAP: Rule = rule!(drop_unused_map, Exact, project @ PROJEC
     }
     require!(stage.function.code().is_some(), "the results of {} are unused, but it may have side effects", stage.function.name());
     require!(stage.on_error == OnError::Raise, "the results of {} are unused, but it decides which rows are skipped", stage.function.name());
+    require!(stage.function.code().is_some_and(|code| !code.checks()), "the results of {} are unused, but it checks its rows", stage.function.name());
     Ok(cx.add_like(project, &[input]))
 });
 

@@ -55,6 +55,7 @@ pub const FILTER_FIRST: Rule = rule!(filter_first, Exact, filter @ FILTER(map @ 
     both_compiled(cx, map, filter, "swapping them")?;
     require!(!own_facts(cx, map)?.draws, "the map's draws depend on each row's position");
     require!(mapping.on_error == OnError::Raise, "a row that the map skips keeps its position, which the filter would take away");
+    require!(mapping.function.code().is_some_and(|code| !code.checks()), "the map checks the rows that the filter drops too");
     let filtered = cx.add_like(filter, &[input]);
     Ok(cx.add_like(map, &[filtered]))
 });

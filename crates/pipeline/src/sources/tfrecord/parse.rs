@@ -129,18 +129,16 @@ struct Parsing {
 impl Parsing {
     /// Parses the good records, and returns the index and the error of each other one, in order.
     fn parse(&self, records: &[(&Block, usize)], parser: &mut Parser<'_>) -> Vec<(usize, DataError)> {
-        const PREFETCHED: usize = 4;
         let (mut loader, mut failures) = (Loader::new(&self.stage.schema.paths), Vec::new());
         let mut tile = Vec::with_capacity(Parser::TILE);
         let mut done = 0;
         while done < records.len() {
             tile.clear();
-            tile.extend(records[done..].iter().take(Parser::TILE).zip(done + PREFETCHED..).map_while(
-                |(&(block, row), ahead)| {
-                    records.get(ahead).inspect(|&&(block, row)| Loader::prefetch(block, row));
-                    Loader::in_memory(block, row)
-                },
-            ));
+            tile.extend(
+                records[done..].iter().take(Parser::TILE).map_while(|&(block, row)| Loader::in_memory(block, row)),
+            );
+            // The next tile arrives from memory while this one is parsed.
+            records[done + tile.len()..].iter().take(tile.len()).for_each(|&(block, row)| Loader::prefetch(block, row));
             let mut failed = |index, error| failures.push((done + index, error));
             if tile.is_empty() {
                 match loader.load(records[done].0, records[done].1) {
@@ -164,9 +162,10 @@ impl RowOp for Parsing {
             records.extend(run.range().map(|row| (block, row)));
         }
         let record = |index: usize| -> &Record { &records[index].0.records()[records[index].1] };
+        // First, because it brings every record's entry into the cache in one tight loop.
+        let mut places: Vec<_> = (0..records.len()).map(|index| (record(index).file, record(index).cursor)).collect();
         let mut parser = Parser::new(&self.layout, records.len());
         let mut failures = self.parse(&records, &mut parser).into_iter().peekable();
-        let mut places: Vec<_> = (0..records.len()).map(|index| (record(index).file, record(index).cursor)).collect();
         if failures.len() > 0 {
             let (mut failed, mut index) = (failures.clone().map(|(index, _)| index).peekable(), 0..);
             places.retain(|_| failed.next_if_eq(&index.next().unwrap_or(0)).is_none());
