@@ -69,7 +69,11 @@ def _keyed(held: Any) -> Keyed | None:
     if isinstance(held, random.Random) and not isinstance(held, random.SystemRandom):
         return Keyed(held.getstate, held.setstate, lambda w: held.setstate((3, (*struct.unpack("624I", w), 0), None)))
     if isinstance(held, np.random.RandomState):
-        return Keyed(held.get_state, held.set_state, lambda w: held.set_state(("MT19937", np.frombuffer(w, "u4"), 0)))
+        return Keyed(
+            held.get_state,
+            held.set_state,
+            lambda w: held.set_state(("MT19937", np.frombuffer(w, np.uint32), 0, 0, 0.0)),
+        )
     if isinstance(held, np.random.BitGenerator):
         return _keyed_bits(held)
     if (torch := sys.modules.get("torch")) and isinstance(held, torch.Generator):
