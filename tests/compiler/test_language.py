@@ -281,15 +281,17 @@ def test_compiled_code_agrees_with_python(fn, args):
 
 @pytest.mark.parametrize(
     ("kind", "error"),
-    enumerate(
-        [
-            AssertionError(),
-            AssertionError("       2.5 is {odd}"),
-            Custom(2.5, "two"),
-            KeyError("3 and 2.5"),
-            ValueError("4 2.5"),
-            StopIteration(),
-        ]
+    list(
+        enumerate(
+            [
+                AssertionError(),
+                AssertionError("       2.5 is {odd}"),
+                Custom(2.5, "two"),
+                KeyError("3 and 2.5"),
+                ValueError("4 2.5"),
+                StopIteration(),
+            ]
+        )
     ),
 )
 def test_exceptions_keep_their_class_and_arguments(kind, error):
